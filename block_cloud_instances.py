@@ -19,7 +19,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from typing import Any, NoReturn, Union
 
     Json = dict[str, Any]
@@ -33,10 +33,14 @@ HOOK_NAMES = (HOOK, "block_cloud_instances", "block_cloud_instances.py")
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_SECONDS = 5
+TOO_LONG = f"it is past the limit of {MAX_BYTES // 1024} KiB of text"
+TOO_DEEP = f"it is past the limit of {MAX_DEPTH} levels of nesting"
+TOO_SLOW = f"reading it went past the limit of {MAX_SECONDS} seconds"
+UNKNOWN = "\uffff"  # In a word's value, stands for whatever only the running shell can know.
 
 
 class Fault(Exception):
-    """Something that the operator must mend. The message names the cause."""
+    """Something that the operator must mend. The first argument names the cause, and any more are advice."""
 
 
 class Unreadable(Exception):
@@ -106,6 +110,17 @@ def read_file(path: str, limit: int = 16 << 20) -> tuple[bytes, os.stat_result]:
 
 def decode(data: bytes, errors: str = "strict") -> str:
     return data.decode("utf-8", errors).removeprefix("\ufeff")
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return f"it is not UTF-8 text (byte {error.start})"
+    return getattr(error, "strerror", None) or str(error)
+
+
+def clean(text: str) -> str:
+    """Text from JSON as a shell would get it, with no NUL or half of a surrogate pair, and never holding UNKNOWN."""
+    return text.encode("utf-8", "replace").decode().replace("\0", "").replace(UNKNOWN, "?")
 
 
 def printable(text: str) -> str:
@@ -215,8 +230,9 @@ def words_as_text(words: Any) -> str:
 
 VALUE_ROLES = ("value", "text", "split", "folder", "workspace", "program", "image", "module", "placeholder")
 SWITCH_ROLES = ("switch", "inert", "lookup", "command", "inline", "interactive", "direct", "workspaces")
-RUNS = ("words", "text", "text-or-words", "keys", "later", "script", "file", "package", "image", "task")
-SECTIONS = {"providers": dict, "launchers": dict, "exempt": list, "lookups": list, "filters": list, "readers": list}
+COMMAND_FOLLOWS = ("command", "module", "split")
+RUNS = ("words", "text", "text-or-words", "keys", "trap", "script", "file", "package", "image", "task")
+SECTIONS = {"providers": dict, "launchers": dict, "exempt": list, "lookups": list, "filters": list, "everyday": list}
 ROW_FIELDS: dict[str, Json] = {
     "providers": {
         "provider": str,
@@ -229,7 +245,7 @@ ROW_FIELDS: dict[str, Json] = {
         "items": ("input", "output"),
         "keys": dict,
         **dict.fromkeys(VALUE_ROLES + SWITCH_ROLES, str),
-        **dict.fromkeys(("names", "separators", "tasks", "shell_images"), list),
+        **dict.fromkeys(("names", "separators", "item_lists", "tasks", "shell_images"), list),
         **dict.fromkeys(("remote", "same_shell", "shell"), bool),
     },
 }
@@ -264,6 +280,7 @@ class Programs:
         self.rows: dict[str, dict[str, Json]] = {"providers": {}, "launchers": {}}
         self.lists: dict[str, list[str]] = {name: [] for name, kind in SECTIONS.items() if kind is list}
         self.provider_by: dict[str, dict[str, str]] = {"names": {}, "modules": {}, "packages": {}, "images": {}}
+        self.gated = self.provider_by["names"]
         self.launcher_by_name: dict[str, str] = {}
         self.load(shipped("programs.json"))
         if os.path.lexists(operator_programs()):
@@ -282,10 +299,11 @@ class Programs:
                 names += data.get(section, [])
             self.check_whole()
         except (OSError, ValueError) as error:
-            raise Fault(f"{path} cannot be used: {getattr(error, 'strerror', None) or error}") from None
+            raise Fault(f"{path} cannot be used: {cause_of(error)}") from None
 
     def add_row(self, section: str, name: str, row: Json) -> None:
         """Index a row under all its names. A second row of one name adds to the first, and never takes away."""
+        name = self.launcher_by_name.get(name, name) if section == "launchers" else name
         known = self.rows[section].setdefault(name, row)
         for key, value in row.items() if known is not row else ():
             if key in known and (isinstance(value, list) or key in VALUE_ROLES + SWITCH_ROLES):
@@ -294,25 +312,26 @@ class Programs:
                 raise ValueError(f'"{key}" of "{name}" is shipped with another value, which cannot be changed')
         if section == "launchers":
             for alias in (name, *row.get("names", ())):
-                self.launcher_by_name.setdefault(alias.lower(), name)
-                self.add_parent(alias.lower())
+                self.add_launcher_name(alias.lower(), name)
             return
         if not known.get("provider") or not all(spaced(alias).strip() for alias in (name, *row.get("names", ()))):
             raise ValueError(f'"{name}" needs a name and a "provider"')
-        self.provider_by["names"][program_name(name)] = name
+        self.gated[program_name(name)] = name
         for kind, index in self.provider_by.items():
             index.update((alias.lower(), name) for alias in row.get(kind, ()))
 
-    def add_parent(self, name: str) -> None:
-        """A row for a subcommand ("direnv exec") needs no row for the words before it."""
-        while (name := name.rpartition(" ")[0]) and name not in self.launcher_by_name:
-            self.launcher_by_name[name] = name
+    def add_launcher_name(self, name: str, launcher: str) -> str:
+        """Returns the launcher that the name stands for. A subcommand ("direnv exec") needs no row for its parent."""
+        parent, _, subcommand = name.rpartition(" ")
+        if parent:
+            name = f"{self.add_launcher_name(parent, parent)} {subcommand}"
+        return self.launcher_by_name.setdefault(name, launcher)
 
     def check_whole(self) -> None:
         if not self.rows["providers"]:
             raise ValueError("it declares no provider")
         for name in self.lists["exempt"]:
-            if program_name(name) in (*self.provider_by["names"], *HOOK_NAMES) or name in self.launcher_by_name:
+            if program_name(name) in (*self.gated, *HOOK_NAMES) or name in self.launcher_by_name:
                 raise ValueError(f'"{name}" cannot be exempt')
             if "/" in name and not name.startswith(("/", "~/")):
                 raise ValueError(f'the exempt script "{name}" needs an absolute path')
@@ -331,6 +350,10 @@ class Programs:
         for role in VALUE_ROLES + SWITCH_ROLES:
             roles.update(dict.fromkeys(row.get(role, "").split(), role))
         return roles
+
+    def exempts_script(self, path: str) -> bool:
+        scripts = (os.path.expanduser(name) for name in self.lists["exempt"] if "/" in name)
+        return any(os.path.realpath(script) == os.path.realpath(path) for script in scripts)
 
     def named_in(self, text: str) -> bool:
         """Whether one of a provider's names stands in the text as a whole word, once quotes are removed."""
@@ -353,7 +376,7 @@ PREFIXES = {"coproc", "function", "alias"}
 
 
 def unquoted(text: str) -> bytes:
-    return text.replace("\\\n", "").encode("utf-8", "replace").lower().translate(None, b"'\"\0")
+    return text.replace("\\\n", "").encode("utf-8", "replace").lower().translate(None, b"'\"")
 
 
 def spaced(text: str) -> str:
@@ -375,20 +398,20 @@ def worth_reading(text: str, programs: Programs) -> bool:
 def may_run_script(text: str, programs: Programs) -> bool:
     """Whether a path, an expansion or a launcher that reads files may stand where a command starts.
 
-    A crude split cannot tell where an assignment, a redirection or a launcher's options end,
-    so after the first of them every word counts.
+    A crude split cannot tell where an assignment, a redirection or a launcher's options end, nor whether a backslash
+    continues a line, so after the first of them every word counts.
     """
-    anywhere = False
-    for line in unquoted(text).replace(b"`", b" $\n").translate(CRUDE_BREAKS, b"\\").decode().split("\n"):
+    anywhere = "\\\n" in text
+    crude = unquoted(text).replace(b"`", b" $\n").replace(b"=", b"= ").translate(CRUDE_BREAKS, b"\\").decode()
+    for line in crude.split("\n"):
+        at_start = True
         for word in line.split():
-            if word in KEYWORDS:
-                continue
-            launcher = programs.launcher(word)
-            if "/" in word or "$" in word or (launcher and reads_files(programs, launcher)):
-                return True
-            anywhere = anywhere or bool(launcher) or word in PREFIXES or any(char in word for char in "=<>[")
-            if not anywhere:
-                break
+            if at_start or anywhere:
+                launcher = programs.launcher(program_name(word[2:] if word[0] == "-" else word))
+                if "/" in word or "$" in word or (launcher and reads_files(programs, launcher)):
+                    return True
+                anywhere = anywhere or bool(launcher) or word in PREFIXES or any(char in word for char in "=<>")
+            at_start = word in KEYWORDS
     return False
 
 
@@ -401,9 +424,7 @@ def reads_files(programs: Programs, launcher: str) -> bool:
 # ---------------------------------------------------------------------------------------------------------------------
 # Shell text -> segments
 
-UNKNOWN = "\uffff"  # In a word's value, stands for whatever only the running shell can know.
 PADDING = "\n\n"  # Follows every text, so that looking ahead, even past a last backslash, stays inside it.
-TOO_DEEP = f"it is past the limit of {MAX_DEPTH} levels of nesting"
 REDIRECTIONS = {"<", ">", ">>", "<<", "<<-", "<<<", "<&", ">&", "<>", ">|", "&>", "&>>"}
 ARM_ENDS = (";;", ";&", ";;&", "esac")
 OPERATORS = {"", "\n", ";", "&", "&&", "||", "|", "|&", "(", ")", ";;", ";&", ";;&", *REDIRECTIONS}
@@ -484,7 +505,7 @@ def read_segments(text: str, depth: int = 0, place: Place | None = None) -> list
     try:
         Reader(text + PADDING, 0, depth, place, {}).sequence("", into=segments)
     except Unreadable as reason:
-        segments.append(unreadable(text, reason, place))
+        segments.append(unreadable(text, str(reason), place))
     return segments
 
 
@@ -493,11 +514,11 @@ def read_heredoc(body: str, depth: int, place: Place | None) -> Word:
     try:
         return Reader(body + PADDING, 0, depth, place, {}).scan("heredoc", 0, quoted=True, end=len(body))[0]
     except Unreadable as reason:
-        return [Expansion("$(", True, [unreadable(body, reason, place)])]
+        return [Expansion("$(", True, [unreadable(body, str(reason), place)])]
 
 
-def unreadable(text: str, reason: Unreadable, place: Place | None) -> Segment:
-    segment = Segment("unreadable", name=str(reason))
+def unreadable(text: str, reason: str, place: Place | None) -> Segment:
+    segment = Segment("unreadable", name=reason)
     segment.words, segment.place = [[text]], place
     return segment
 
@@ -697,7 +718,8 @@ class Reader:
         self.tokens._shell_input_line_index = at
 
     def heredoc_body(self, at: int, delimiter: str, indent: str, live: bool) -> tuple[str, int]:
-        lines, continued = [], False
+        lines: list[str] = []
+        continued = False
         while (end := self.text.find("\n", at) + 1) > 0:
             line = self.text[at:end].lstrip(indent)
             if not continued and line.startswith(delimiter):
@@ -959,20 +981,49 @@ COMPOUNDS = {
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Values: what a word may stand for when it runs
+# What the walk knows: findings, variables and files
 
 BREAK = "\0"  # Parts the fields within one value. No word of a shell can hold it.
-BLANKS_TO_BREAKS = str.maketrans(" \t\n", BREAK * 3)
-HELP_FLAGS = ("--help", "-h")
 MAX_VALUES = 32
+MAX_FILE_BYTES = 16 << 20
+FREE_STEPS = 10_000  # After this many segments, a function or script is not walked twice with the same arguments.
+IF_CD_FAILS = "PWD if cd fails"
 
 
-class File(str):
-    """In an Output, the content of the file at this path. It is read only if something needs it."""
+class Finding:
+    """A call that needs consent or, if its program is this hook, one that no consent admits."""
+
+    def __init__(self, program: str, reason: str, place: Place | None) -> None:
+        self.program, self.reason, self.place = program, reason, place
 
 
-class Loose(str):
-    """An argument that is not literal where that matters: it may be several words, none, or another one."""
+class Walk:
+    """The state of one walk through everything that a shell call may run."""
+
+    def __init__(self, programs: Programs) -> None:
+        self.programs = programs
+        self.findings: list[Finding] = []
+        self.place: Place | None = None
+        self.sources: dict[str, bool] = {}  # The command and each script, and whether it was within the limit.
+        self.parsed: dict[tuple[str, str], list[Segment]] = {}
+        self.functions: list[tuple[Segment, Scope]] = []  # Each with the process that defines it.
+        self.traps: list[tuple[str, Scope, Place | None]] = []
+        self.writes: dict[str, list[tuple[Scope | None, Output]]] = {}  # With the writer's scope, unless it appends.
+        self.active: list[object] = []
+        self.visited: set[tuple[object, ...]] = set()
+        self.steps = self.bytes_read = self.bytes_expanded = 0
+
+    def note(self, program: str, reason: str) -> None:
+        self.findings.append(Finding(program, reason, self.place))
+
+    def enter(self, code: object, arguments: list[str], scope: Scope) -> bool:
+        """Whether to walk a function or a script now. If so, it is active until the caller pops it."""
+        visit = (code, tuple(arguments), *scope["PWD"])
+        if self.active.count(code) > 1 or (visit in self.visited and (self.steps > FREE_STEPS or code in self.active)):
+            return False
+        self.visited.add(visit)
+        self.active.append(code)
+        return True
 
 
 class Scope:
@@ -981,13 +1032,19 @@ class Scope:
     "@" holds the arguments, "PWD" the working directory, and "NAME()" the numbers of a function's definitions.
     """
 
-    def __init__(self, parent: Scope | None, new_process: bool = False, levels: int = 0) -> None:
-        self.parent = parent
+    def __init__(self, walk: Walk, parent: Scope | None = None) -> None:
+        self.walk, self.parent = walk, parent
         self.variables: dict[str, list[str]] = {}
-        self.process: Scope = parent.process if parent and not new_process else self
-        self.depth: int = (parent.depth if parent else 0) + levels
+        self.process: Scope = parent.process if parent else self
+        self.depth: int = parent.depth if parent else 0
         self.remote: bool = parent.remote if parent else False
         self.input: Output = parent.input if parent else []
+
+    def __getitem__(self, name: str) -> list[str]:
+        return next((scope.variables[name] for scope in self.chain() if name in scope.variables), [UNKNOWN])
+
+    def __setitem__(self, name: str, values: list[str]) -> None:
+        self.variables[name] = self.worth_keeping(values)
 
     def chain(self) -> Iterator[Scope]:
         scope: Scope | None = self
@@ -995,8 +1052,297 @@ class Scope:
             yield scope
             scope = scope.parent
 
-    def get(self, name: str) -> list[str]:
-        return next((scope.variables[name] for scope in self.chain() if name in scope.variables), [UNKNOWN])
+    def inner(self) -> Scope:
+        """A scope whose variables are lost, as a subshell's are, unless it is merged."""
+        return Scope(self.walk, self)
+
+    def merge(self, branch: Scope) -> None:
+        """After code that may not have run, a variable has its new values and its old ones."""
+        for name, values in branch.variables.items():
+            self[name] = values + self[name]
+
+    def spawn(self, remote: bool = False) -> Scope:
+        """The scope of a new process. On another machine, it knows nothing of this one but its input."""
+        scope = Scope(self.walk, None if remote else self)
+        scope.process, scope.depth, scope.input, scope.remote = scope, self.depth + 1, self.input, self.remote or remote
+        scope.variables = {"@": [""], "PWD": ["/home"], "SHELL": ["sh"]} if remote else {"@": [""]}
+        return scope
+
+    def worth_keeping(self, values: list[str]) -> list[str]:
+        """The values, if they are few and short. Or else some that name a provider, and some short ones."""
+        values = list(dict.fromkeys(values)) or [UNKNOWN]
+        if len(values) <= MAX_VALUES and sum(map(len, values)) <= 4096:
+            return values
+        programs = self.walk.programs
+        named = list(filter(programs.named_in, values)) if programs.named_in(" ".join(values)) else []
+        named.sort(key=lambda value: program_name(value.replace(BREAK, " ").partition(" ")[0]) not in programs.gated)
+        short = [value for value in values if len(value) <= 1024]
+        return list(dict.fromkeys([UNKNOWN, *named[:MAX_VALUES], *short]))[: MAX_VALUES + 1]
+
+
+class File(str):
+    """In an Output, the content that the disk has at this path. It is read only if something needs it."""
+
+
+def text_of(piece: str, limit: int = MAX_BYTES) -> str:
+    """A piece of output as text. A file's ends at its first NUL, so a program or an archive has next to none."""
+    if not isinstance(piece, File):
+        return piece
+    try:
+        data = b"" if b"\0" in read_file(piece, 256)[0] else read_file(piece, limit)[0]
+    except OSError:
+        return ""
+    return decode(data.partition(b"\0")[0], "replace").replace("\r\n", "\n")
+
+
+def lines_of(output: Output) -> list[str]:
+    return [line for piece in output for line in text_of(piece).splitlines()]
+
+
+def paths_of(word: str, scope: Scope) -> list[str]:
+    """The absolute paths that a word may name. Those of another machine hold UNKNOWN, so no disk has them."""
+    word = word if scope.remote else os.path.expanduser(word)
+    folders = [folder for folder in scope["PWD"] + scope[IF_CD_FAILS] if folder != UNKNOWN]
+    paths = dict.fromkeys(os.path.normpath(os.path.join(folder, word)) for folder in folders)
+    return [f"/{UNKNOWN}{path}" if scope.remote and UNKNOWN not in path else path for path in paths]
+
+
+def matches_of(path: str) -> list[str]:
+    """What a path matches on disk if it is a glob, or else the path."""
+    if not any(char in path for char in "*?[") or os.path.exists(path):
+        return [path]
+    import glob
+
+    return sorted(glob.glob(path)) or [path]
+
+
+def temporary_path(scope: Scope) -> str:
+    """A new path that no disk has."""
+    path = f"/dev/null/{len(scope.walk.writes)}"
+    scope.walk.writes[path] = []
+    return path
+
+
+def write_to(word: str, output: Output, scope: Scope, append: bool = False) -> None:
+    """Remember what the call writes into a file. Nothing here ever writes to the disk."""
+    paths = paths_of(word, scope) if word != "/dev/null" else []
+    for path in paths:
+        replaces = not append and len(paths) == 1 and UNKNOWN not in word
+        scope.walk.writes.setdefault(path, []).append((scope if replaces else None, output))
+
+
+def content_of(word: str, scope: Scope) -> Output:
+    """What a file may hold by now. A write replaces what came before only for code that cannot run without it."""
+    if word in ("-", "/dev/stdin", "/dev/fd/0"):
+        return scope.input
+    output: Output = []
+    for path in paths_of(word, scope):
+        pieces: Output = [File(path)]
+        for writer, written in scope.walk.writes.get(path, ()):
+            if writer and writer in scope.chain():
+                pieces.clear()
+            pieces += written
+        output += pieces
+    # A piece that arrives by two routes counts once, or copying back and forth would double it each time.
+    return list({piece if isinstance(piece, File) else id(piece): piece for piece in output}.values())
+
+
+def folders_holding(name: str, scope: Scope) -> list[str]:
+    """For each working directory, the closest folder at or above it that holds the name."""
+    found = []
+    for folder in paths_of(".", scope):
+        while not (os.path.exists(path := os.path.join(folder, name)) or path in scope.walk.writes):
+            if folder == os.path.dirname(folder) or not os.path.isdir(folder):
+                break
+            folder = os.path.dirname(folder)
+        else:
+            found.append(folder)
+    return found
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# The walk through segments. Whatever holds more commands hands text back to walk_text, or words to start.
+# Each step returns what it may print, because that may be run too.
+
+
+def gated_calls(call: ShellCall, programs: Programs) -> list[Finding]:
+    sys.setrecursionlimit(4000)  # Each level of nesting takes a few dozen frames.
+    walk = Walk(programs)
+    scope, folder = Scope(walk), os.path.abspath(call.folder)
+    known = {"PWD": folder, "HOME": os.path.expanduser("~"), "SHELL": "sh", "BASH": "bash"}
+    known.update((name, os.path.dirname(own_folder(name))) for name in OWN_FOLDERS)
+    scope.variables = {name: [value] for name, value in known.items()}
+    try:
+        guard_folders([folder], scope)
+        walk_source(call.command, scope)
+        for text, trap_scope, place in list(walk.traps):  # A trap sees variables that were set after it.
+            walk.place = place
+            walk_text(text, trap_scope)
+    except (Unreadable, Deadline, RecursionError) as error:
+        gate_unreadable("\n".join(walk.sources), TOO_DEEP if isinstance(error, RecursionError) else str(error), walk)
+    return walk.findings
+
+
+def walk_source(text: str, scope: Scope, path: str = "") -> Output:
+    """Walk the command or a script. Together they have one allowance of text."""
+    walk = scope.walk
+    if text not in walk.sources:
+        total = walk.bytes_read + len(text.encode())
+        walk.sources[text] = total <= MAX_BYTES
+        walk.bytes_read = total if walk.sources[text] else walk.bytes_read
+    return walk_text(text, scope, path, fits=walk.sources[text])
+
+
+def walk_text(text: str, scope: Scope, path: str = "", fits: bool = True) -> Output:
+    parsed, place = scope.walk.parsed, Place(path, text) if path else None
+    if (text, path) not in parsed:
+        fits = fits and len(text) <= MAX_BYTES
+        parsed[text, path] = read_segments(text, scope.depth, place) if fits else [unreadable(text, TOO_LONG, place)]
+    return walk_body(parsed[text, path], scope)
+
+
+def walk_body(segments: list[Segment], scope: Scope) -> Output:
+    return [piece for segment in segments for piece in walk_segment(segment, scope)]
+
+
+def walk_segment(segment: Segment, scope: Scope) -> Output:
+    walk, outer_place, outer_input = scope.walk, scope.walk.place, scope.input
+    walk.place, walk.steps = segment.place or outer_place, walk.steps + 1
+    sinks = redirect(segment.redirections, scope)
+    output = walk_command(segment, scope) if segment.kind == "command" else walk_construct(segment, scope)
+    for target, append in sinks:
+        write_to(target, output, scope, append)
+    walk.place, scope.input = outer_place, outer_input
+    return [] if sinks else output
+
+
+def redirect(redirections: list[tuple[str, Word]], scope: Scope) -> list[tuple[str, bool]]:
+    """Set a segment's input. Returns the files that its output goes to, and whether it is appended there."""
+    sinks = []
+    for operator, word in redirections:
+        values = [value.replace(BREAK, " ") for value in values_of(word, scope)]
+        if "<<" not in operator:
+            guard_folders(values, scope)
+        if operator.startswith("<<"):
+            scope.input = [value + "\n" for value in values]
+        elif operator in ("<", "<>"):
+            scope.input = [piece for value in values for piece in content_of(value, scope)]
+        elif operator[0] in ">&":
+            sinks += [(value, operator.endswith(">>")) for value in values if value not in ("1", "/dev/stdout")]
+    return sinks
+
+
+def walk_construct(segment: Segment, scope: Scope) -> Output:
+    kind = segment.kind
+    if kind == "unreadable":
+        gate_unreadable(str(segment.words[0][0]), segment.name, scope.walk)
+        return []
+    if kind == "function":
+        scope[segment.name + "()"] = [str(len(scope.walk.functions))]
+        scope.walk.functions.append((segment, scope.process))
+        call_function(segment, [UNKNOWN], scope.inner())  # Any function body counts as run.
+        return []
+    items = [field for word in segment.words for fields in fields_of(word, scope) for field in fields]
+    if kind in ("group", "subshell"):
+        return walk_body(segment.body, scope if kind == "group" else scope.inner())
+    if kind == "pipeline":
+        return walk_pipeline(segment.body, scope)
+    branch = scope.inner()
+    if kind == "and":
+        branch[IF_CD_FAILS] = []
+    output = walk_loop(segment, items, branch) if kind == "loop" else walk_body(segment.body, branch)
+    scope.merge(branch)
+    return output
+
+
+def walk_pipeline(stages: list[Segment], scope: Scope) -> Output:
+    output = scope.input
+    for stage in stages:
+        inner = scope.inner()
+        inner.input = output
+        output = walk_segment(stage, inner)
+    scope.merge(inner)  # In zsh, the last stage runs in the shell itself.
+    return output
+
+
+def walk_loop(loop: Segment, items: list[str], scope: Scope) -> Output:
+    """Walk a loop's body, and once more if it leaves a provider's name in a variable for the next round."""
+    scope[loop.name] = items
+    output = walk_body(loop.body, scope)
+    carried = [value for name, values in scope.variables.items() if name != loop.name for value in values]
+    if carried and scope.walk.steps < FREE_STEPS and scope.walk.programs.named_in(" ".join(carried)):
+        walk_construct(Segment("branch", loop.body), scope)
+    return output
+
+
+def walk_command(segment: Segment, scope: Scope) -> Output:
+    """Walk a simple command, once for each list of words that it may expand to."""
+    choices = [fields_of(word, scope, is_argument=at > 0) for at, word in enumerate(segment.words)]
+    before: dict[str, list[str]] = {}
+    for word, elements in segment.assignments:
+        name, values = assignment(word, elements, scope)
+        before.setdefault(name, scope[name])
+        scope[name] = values
+    if not segment.words or any(segment.words[0] == [name] for name in DECLARATIONS):
+        return [] if segment.assignments else scope.input  # $(< file) prints the file.
+    output: Output = []
+    variants = combinations(choices)
+    for variant in variants:
+        branch = scope.inner() if len(variants) > 1 else scope
+        output += invoke([field for fields in variant for field in fields], branch)
+        if branch is not scope:
+            scope.merge(branch)
+    scope.variables.update(before)
+    return output
+
+
+def invoke(words: list[str], scope: Scope) -> Output:
+    """Walk a command as the shell finds it: an alias, a function, or else a builtin or a program."""
+    walk, name = scope.walk, "".join(words[:1])
+    output: Output = []
+    for alias in scope["alias " + name]:
+        if alias != UNKNOWN and walk.enter(alias, words, scope):
+            output += walk_text(f"{alias} {shell_text(words[1:])}", scope)
+            walk.active.pop()
+    numbers = scope[name + "()"]
+    definitions = [walk.functions[int(number)] for number in numbers if number != UNKNOWN]
+    for function, _ in definitions:
+        output += call_function(function, words[1:], scope)
+    # A function hides the program of its name only where it is surely defined, and in this very process.
+    if UNKNOWN in numbers or any(process is not scope.process for _, process in definitions):
+        output += start(words, scope)
+    return output
+
+
+def call_function(function: Segment, arguments: list[str], scope: Scope) -> Output:
+    if not scope.walk.enter(function, arguments, scope):
+        return []
+    inner = scope.inner()
+    inner["@"] = [BREAK.join(arguments)]
+    output = walk_body(function.body, inner)
+    del inner.variables["@"]
+    scope.merge(inner)
+    scope.walk.active.pop()
+    return output
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# Expansion: what a word may stand for when it runs
+
+BLANKS_TO_BREAKS = str.maketrans(" \t\n", BREAK * 3)
+HELP_FLAGS = ("--help", "-h")
+
+
+class Loose(str):
+    """An argument that is not literal where that matters: it may be several words, none, or another one."""
+
+
+def may_vanish(word: str) -> bool:
+    return isinstance(word, Loose) and word == UNKNOWN
+
+
+def is_count(text: str) -> bool:
+    return text.isdecimal() and len(text) < 9
 
 
 def combinations(choices: list[list[Any]]) -> list[list[Any]]:
@@ -1004,76 +1350,198 @@ def combinations(choices: list[list[Any]]) -> list[list[Any]]:
     count = 1
     for choice in choices:
         count = min(count * len(choice), 2 * MAX_VALUES)
-    if count == 1:
-        return [[choice[0] for choice in choices]]
     if count < 2 * MAX_VALUES:
         import itertools
 
-        return [list(picks) for picks in itertools.product(*choices)]
+        return list(map(list, itertools.product(*choices)))
     return [[choice[n % len(choice)] for choice in choices] for n in range(max(map(len, choices)))]
 
 
-def select(value: str, expansion: Expansion, index: str, operand: str) -> list[str]:
-    """What ${name[index]operand} may give for one value, defaults aside. An edit that is not known keeps the value."""
-    fields = value.split(BREAK)
-    if expansion.name in ("@", "*") or index in ("@", "*"):
-        start = operand[1:].partition(":")[0].strip() if operand.startswith(":") and not expansion.operator else ""
-        fields = fields[max(int(start) - (not index), 0) :] if is_count(start) and value != UNKNOWN else fields
-        return [(" " if "*" in (expansion.name, index) else BREAK).join(fields)]
-    if index and not is_count(index):
-        return fields
-    position = int(index or 0) if not is_count(expansion.name) or expansion.name == "0" else int(expansion.name) - 1
-    picked = fields[position] if position < len(fields) else UNKNOWN if fields[-1] == UNKNOWN else ""
-    return [os.path.dirname(picked) if operand == "%/*" else picked]
+def fields_of(word: Word, scope: Scope, is_argument: bool = False) -> list[list[str]]:
+    """Each list of arguments that a word may give."""
+    if len(word) == 1 and isinstance(word[0], str):
+        choices = [[word[0]]]
+    else:
+        choices = [cut_into_fields(value, word, is_argument) for value in values_of(word, scope, split=True)]
+    for fields in choices:
+        guard_folders(fields, scope)
+    return choices
 
 
-def is_count(text: str) -> bool:
-    return text.isdecimal() and len(text) < 9
-
-
-def fields_of(value: str, word: Word, is_argument: bool) -> list[str]:
-    """Cut one value of a word into the arguments that it gives."""
+def cut_into_fields(value: str, word: Word, is_argument: bool) -> list[str]:
     expansions = [part for part in word if isinstance(part, Expansion)]
-    unquoted = any(not part.quoted for part in expansions)
+    bare = any(not part.quoted for part in expansions)
     spread = any(part.name == "@" or part.index == ["@"] for part in expansions)
-    fields = value.split(BREAK)
-    if unquoted or (spread and not value):
-        fields = [field for field in fields if field]
 
     def is_loose(field: str) -> bool:
         if UNKNOWN in field:
-            return unquoted or spread
-        return is_argument and (unquoted or (not spread and field in (*HELP_FLAGS, "help")))
+            return bare or spread
+        return is_argument and bool(expansions) and (bare or (not spread and field in (*HELP_FLAGS, "help")))
 
+    fields = [field for field in value.split(BREAK) if field or not (bare or (spread and not value))]
     return [Loose(field) if is_loose(field) else field for field in fields]
 
 
-def printf(template: str, arguments: list[str]) -> str:
-    """What printf prints, widths aside. It uses the template again while arguments are left."""
-    head, *conversions = unescape(template).replace("%%", "").split("%")
-    tails = [conversion.lstrip("-+ #.0123456789") for conversion in conversions]
-    printed = []
-    for start in range(0, len(arguments) or 1, len(tails) or len(arguments) or 1):
-        printed.append(head)
-        for tail, argument in zip(tails, arguments[start : start + len(tails)] + [""] * len(tails)):
-            printed += [{"b": unescape(argument), "q": shell_text([argument])}.get(tail[:1], argument), tail[1:]]
-        if len(printed) > MAX_BYTES:
-            raise Unreadable(TOO_LONG)
-    return "".join(printed)
+def values_of(word: Word, scope: Scope, split: bool = False) -> list[str]:
+    """Each text that a word may expand to. Its substitutions are walked on the way."""
+    choices = []
+    for part in word:
+        values = [part] if isinstance(part, str) else expand(part, scope)
+        if split and isinstance(part, Expansion) and not part.quoted:
+            values = [value.translate(BLANKS_TO_BREAKS) for value in values]
+        choices.append(values)
+        scope.walk.bytes_expanded += max(map(len, values))
+    if scope.walk.bytes_expanded > 256 * MAX_BYTES:  # Values can double with every line.
+        raise Unreadable(TOO_LONG)
+    return list(dict.fromkeys(map("".join, combinations(choices))))
+
+
+def expand(expansion: Expansion, scope: Scope) -> list[str]:
+    if expansion.body is None:
+        return scope.worth_keeping(expand_parameter(expansion, scope))
+    subshell = scope.inner()
+    subshell.depth += 1
+    output = walk_body(expansion.body, subshell)
+    if expansion.name == "$(":
+        return scope.worth_keeping([text_of(piece).rstrip("\n") or UNKNOWN for piece in output])
+    path = temporary_path(scope)
+    write_to(path, output, scope)
+    return [path]
+
+
+def expand_parameter(expansion: Expansion, scope: Scope) -> list[str]:
+    name, operator = expansion.name, expansion.operator
+    index, operands = values_of(expansion.index, scope)[0], values_of(expansion.operand, scope)
+    if name == "!":
+        return [value for other in scope[operands[0]] for value in scope[other]]
+    if name in ("@", "*") or (is_count(name) and name != "0"):
+        name, index, origin = "@", name, 1
+    else:
+        origin = 0
+    edit = "" if operator else operands[0]
+    values = [element for value in scope[name] for element in elements_of(value, index or "0", origin, edit)]
+    may_be_unset = "" in values or UNKNOWN in values
+    if operator.endswith("+"):
+        return operands + [""] * may_be_unset
+    if operator and may_be_unset:
+        # Unquoted, an unknown value could be no word at all, and the default rules that out.
+        values = [value for value in values if value and (value != UNKNOWN or expansion.quoted)] + operands
+        if operator.endswith("="):
+            scope[name] = values
+    return values
+
+
+def elements_of(value: str, index: str, origin: int, edit: str) -> list[str]:
+    """What an index may pick from a value whose fields count from origin. Most edits leave the pick as it is."""
+    fields = value.split(BREAK)
+    if index in ("@", "*"):
+        offset = edit[1:].partition(":")[0].strip() if edit.startswith(":") and value != UNKNOWN else ""
+        return [
+            (BREAK if index == "@" else " ").join(fields[max(int(offset) - origin, 0) if is_count(offset) else 0 :])
+        ]
+    if not is_count(index):
+        return fields
+    missing = UNKNOWN if fields[-1] == UNKNOWN else ""
+    picked = (fields[int(index) - origin :] or [missing])[0]
+    return [os.path.dirname(picked) if edit == "%/*" and "/" in picked else picked]
+
+
+def assignment(word: Word, elements: list[Word] | None, scope: Scope) -> tuple[str, list[str]]:
+    """The name that NAME=VALUE, NAME+=VALUE, NAME[KEY]=VALUE or NAME=(ELEMENTS) sets, and its values afterwards."""
+    parts = [value.replace(BREAK, " ").partition("=") for value in values_of(word, scope)]
+    target, values = parts[0][0], [value for _, _, value in parts]
+    guard_folders(values, scope)
+    if elements is not None:
+        variants = combinations([fields_of(element, scope) for element in elements])
+        values = [BREAK.join(field.rpartition("]=")[2] for fields in each for field in fields) for each in variants]
+    name = target.rstrip("+").partition("[")[0]
+    if name != target:
+        glue = BREAK if elements is not None or "[" in target else ""
+        values = [new if old in ("", UNKNOWN) else old + glue + new for old, new in combinations([scope[name], values])]
+    return name, values
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Launchers: where the command in their arguments starts
+# Words -> the programs that they start
+
+
+def start(words: list[str], scope: Scope) -> Output:
+    """Walk the builtin, launcher, script or provider that these words start."""
+    for at, word in enumerate(words):
+        if is_assignment(word):
+            scope[word.partition("=")[0]] = [word.partition("=")[2]]
+        elif not may_vanish(word):
+            return start_program(word, words[at + 1 :], scope)
+    return []
+
+
+def start_program(word: str, arguments: list[str], scope: Scope) -> Output:
+    name = program_name(word)
+    if gate(name, arguments, scope.walk):
+        return []
+    output = run_builtin(name, arguments, scope)
+    if launcher := scope.walk.programs.launcher(name):
+        output = run_launcher(launcher, arguments, output, scope)
+    if "/" in word:
+        output = output + run_file(word, arguments, scope.spawn(), by_path=True)
+    return output
+
+
+def run_file(word: str, arguments: list[str], scope: Scope, by_path: bool = False) -> Output:
+    path = "".join(path for path in paths_of(word, scope)[:1] if word != "-" and not path.startswith("/dev/"))
+    return run_scripts(content_of(word, scope), arguments, scope, path, by_path)
+
+
+def run_scripts(output: Output, arguments: list[str], scope: Scope, path: str = "", by_path: bool = False) -> Output:
+    """Walk output as shell text: each file by itself, and the rest as one script of the given path."""
+    if output is scope.input:
+        scope.input = []
+    programs = scope.walk.programs
+    files = [match for piece in output if isinstance(piece, File) for match in matches_of(piece)]
+    scripts = [(file, text_of(File(file), MAX_FILE_BYTES)) for file in files if not programs.exempts_script(file)]
+    scripts.append((path, "".join(piece for piece in output if not isinstance(piece, File))))
+    printed: Output = []
+    for name, text in scripts:
+        if text and (not by_path or is_for_a_shell(text, programs)) and scope.walk.enter(text, arguments, scope):
+            printed += run_script(name, text, arguments, scope)
+            scope.walk.active.pop()
+    return printed
+
+
+def run_script(path: str, text: str, arguments: list[str], scope: Scope) -> Output:
+    """A sourced script shares its caller's variables, and keeps its $0 and, if given none, its arguments."""
+    own = {"BASH_SOURCE": [path or UNKNOWN]}
+    if arguments:
+        own["@"] = [BREAK.join(arguments)]
+    if "0" not in scope.process.variables:
+        own["0"] = own["BASH_SOURCE"]
+    before = {name: scope[name] for name in own if name != "0"}
+    scope.variables.update(own)
+    output = walk_source(text, scope, path)
+    scope.variables.update(before)
+    if "0" in own:
+        del scope.variables["0"]
+    return output
+
+
+def is_for_a_shell(script: str, programs: Programs) -> bool:
+    """Whether a file that is run by its path goes to a shell. One with no #! line does."""
+    launchers = [programs.launcher(program_name(word)) for word in script[2:256].partition("\n")[0].split()]
+    return not script.startswith("#!") or any("inline" in programs.launcher_row(name) for name in launchers if name)
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# Launchers: where the command in their arguments starts, and how it is run
 
 
 class Launch:
     """One reading of a launcher's arguments: its options by role, its operands, and the words of its command."""
 
-    def __init__(self, row: Json, options: dict[str, list[str]], operands: list[str], words: list[str]) -> None:
-        self.row, self.options, self.operands, self.words = row, options, operands, words
+    def __init__(self, name: str, row: Json, options: dict[str, list[str]], operands: list[str], words: list[str]):
+        self.name, self.row, self.options, self.operands, self.words = name, row, options, operands, words
 
-    def last(self, role: str) -> str | None:
-        return self.options[role][-1] if role in self.options else None
+    def last(self, role: str) -> str:
+        return self.options.get(role, [""])[-1]
 
 
 def split_option(word: str, roles: dict[str, str]) -> list[tuple[str, str | None]]:
@@ -1095,48 +1563,50 @@ def split_option(word: str, roles: dict[str, str]) -> list[tuple[str, str | None
     return found + unsure
 
 
-def launches(programs: Programs, launcher: str, words: list[str], given: dict[str, list[str]]) -> Iterator[Launch]:
+def read_option(words: list[str], at: int, roles: dict[str, str], options: dict[str, list[str]]) -> tuple[str, int]:
+    """Add the options in one word to those by role. Returns the role that decides what follows, and where that is."""
+    found, at = split_option(words[at], roles), at + 1
+    for role, value in found:
+        if role in VALUE_ROLES and value is None:
+            value, at = "".join(words[at : at + 1]), at + 1
+        options.setdefault(role, []).append(value or "")
+    deciding = [role for role, _ in found if role in ("inert", "unknown", *COMMAND_FOLLOWS)]
+    return (deciding or ["switch"])[0], at
+
+
+def launches(programs: Programs, name: str, words: list[str], given: dict[str, list[str]]) -> Iterator[Launch]:
     """Every reading of a launcher's arguments.
 
-    A word after an unknown option may be that option's value, and an unknown expansion may be options. Such a word
-    is tried both as an operand and as none, so that it cannot hide the command.
+    A word after an unknown option may be that option's value, and an unknown expansion may be options: compare
+    `ssh $OPTIONS host aws` with `ssh $HOST which aws`. Such a word is tried both as an operand and as none.
     """
-    row, roles = programs.launcher_row(launcher), programs.option_roles(launcher)
+    row, roles = programs.launcher_row(name), programs.option_roles(name)
     needed = len(words) if row.get("operands") == "any" else row.get("operands", 0)
-    options, operands, sure, at, in_doubt = {role: list(values) for role, values in given.items()}, [], 0, 0, False
+    options = {role: list(values) for role, values in given.items()}
+    operands: list[str] = []
+    sure, at, in_doubt = 0, 0, False
     while at < len(words):
-        word, at = words[at], at + 1
+        word = words[at]
         if word in roles or (len(word) > 1 and word[0] in ("-+" if "inline" in row else "-")):
-            for role, value in split_option(word, roles):
-                if role in VALUE_ROLES and value is None:
-                    value, at = "".join(words[at : at + 1]), at + 1
-                if role == "inert" and not in_doubt:
-                    return
-                options.setdefault(role, []).append(value or "")
-                if role in ("command", "module", "split"):
-                    yield Launch(row, {**options, "ended": [role]}, operands, words[at:])
-                    return
-                in_doubt = role == "unknown"
+            role, at = read_option(words, at, roles, options)
+            if role == "inert" and not in_doubt:
+                return
+            if role in COMMAND_FOLLOWS:
+                break
+            in_doubt = role == "unknown"
             continue
-        subcommand = None if sure else programs.launcher_by_name.get(f"{launcher} {word}")
-        if subcommand == launcher:
-            continue
-        if subcommand:
+        at += 1
+        if not sure and (subcommand := programs.launcher_by_name.get(f"{name} {word}")):
             yield from launches(programs, subcommand, words[at:], options)
             return
-        in_doubt = in_doubt or may_be_options(programs, word, words[at : at + 1])
+        in_doubt = in_doubt or (may_vanish(word) and "".join(words[at : at + 1]) not in programs.lists["everyday"])
         if len(operands) >= needed:
-            yield Launch(row, options, operands, words[at - 1 :])
+            yield Launch(name, row, options, operands, words[at - 1 :])
             if sure >= needed and not in_doubt:
                 return
         operands.append(word)
         sure, in_doubt = sure + (not in_doubt), False
-    yield Launch(row, options, operands, [])
-
-
-def may_be_options(programs: Programs, word: str, following: list[str]) -> bool:
-    """Whether an expansion may be options (ssh $OPTIONS host aws) and not an operand (ssh $HOST which aws)."""
-    return isinstance(word, Loose) and word == UNKNOWN and not set(following) & set(programs.lists["readers"])
+    yield Launch(name, row, options, operands, words[at:])
 
 
 def split_at(words: list[str], separators: Iterable[str]) -> list[list[str]]:
@@ -1149,149 +1619,350 @@ def split_at(words: list[str], separators: Iterable[str]) -> list[list[str]]:
     return pieces
 
 
-def with_item(words: list[str], placeholder: str, item: str) -> list[str]:
-    """The words of a command once xargs, parallel or find has handed it one line."""
-    if any(placeholder in word for word in words):
-        return [word.replace(placeholder, item) if placeholder in word else word for word in words]
-    return words + item.split()
+def run_launcher(name: str, arguments: list[str], printed: Output, scope: Scope) -> Output:
+    walk, row = scope.walk, scope.walk.programs.launcher_row(name)
+    if scope.depth >= MAX_DEPTH:  # Scripts further down are unread, so they may name anything.
+        gate_unreadable("\n".join(walk.sources), TOO_DEEP, walk, is_whole=walk.place is None)
+        return []
+    items = None
+    if "items" in row:
+        arguments, *lists = split_at(arguments, row.get("item_lists", ()))
+        listed = [item for items in lists for item in items]
+        items = scope.worth_keeping(listed or lines_of(printed if row["items"] == "output" else scope.input))
+    output = list(printed)
+    for words in split_at(arguments, row.get("separators", ())):
+        for launch in launches(walk.programs, name, words, {}):
+            for each in [launch] if items is None else [with_item(launch, item) for item in items]:
+                output += follow(each, scope)
+    return output
 
 
-def image_among(image: str, names: Iterable[str]) -> str | None:
-    """The name that an image goes by, whatever its registry, tag or digest."""
-    folder, _, base = image.lower().partition("@")[0].rpartition("/")
-    return next((name for name in names if f"/{folder}/{base.partition(':')[0]}".endswith("/" + name)), None)
+def with_item(launch: Launch, item: str) -> Launch:
+    """The launch once xargs, parallel or find has handed its command one line."""
+    words, mark = launch.words, launch.last("placeholder") or "{}"
+    as_text = launch.row.get("runs") == "text" and "command" not in launch.options
+    if as_text and words and not words[0].startswith(mark):
+        item = shell_text([item])
+    if any(mark in word for word in words):
+        words = [word.replace(mark, item) if mark in word else word for word in words]
+    elif words or as_text:
+        words = words + item.split()
+    return Launch(launch.name, launch.row, launch.options, launch.operands, words)
 
 
-def package_name(requirement: str) -> str:
+def follow(launch: Launch, outer: Scope) -> Output:
+    """Walk what one reading of a launcher's arguments runs."""
+    row, options, depth = launch.row, launch.options, outer.depth
+    if "lookup" in options:
+        return [word + "\n" for word in launch.words]
+    scope = outer if row.get("same_shell") else outer.spawn(bool(row.get("remote")))
+    scope.depth, scope.input = depth + 1, [] if "items" in row else scope.input
+    for folder in options.get("folder", ()):
+        change_folder([folder], scope)
+    output = [piece for text in options.get("text", ()) for piece in walk_text(text, scope)]
+    runs = next((role for role in ("split", "module", "image", "program") if role in options), row.get("runs", "words"))
+    if launch.words or runs in ("split", "module", "image", "program", "task") or "inline" in options:
+        output += RUNNERS[runs](launch, scope)
+    elif (row.get("shell") or "interactive" in options) and "text" not in options:
+        output += run_scripts(scope.input, [], scope)
+    outer.depth = depth
+    return output
+
+
+def run_as_text(launch: Launch, scope: Scope) -> Output:
+    as_words = "command" in launch.options or (launch.row["runs"] == "text-or-words" and len(launch.words) > 1)
+    return start(launch.words, scope) if as_words else walk_text(" ".join(launch.words), scope)
+
+
+def run_as_keys(launch: Launch, scope: Scope) -> Output:
+    keys = launch.row.get("keys", {})
+    return walk_text(unescape("".join(str(keys.get(word, word)) for word in launch.words)), scope)
+
+
+def run_as_trap(launch: Launch, scope: Scope) -> Output:
+    scope.walk.traps.append((launch.words[0], scope, scope.walk.place))
+    return walk_text(launch.words[0], scope.inner())
+
+
+def run_as_script(launch: Launch, scope: Scope) -> Output:
+    first, *rest = launch.words or [""]
+    if "inline" in launch.options:
+        scope.variables.update({"0": rest[:1] or ["sh"], "@": [BREAK.join(rest[1:])]})
+        return walk_text(first, scope)
+    if "interactive" in launch.options:
+        return run_scripts(scope.input, launch.words, scope)
+    # Some providers are shell scripts. A sourced file of such a name is somebody's settings.
+    return (
+        [] if launch.row.get("shell") and gate(program_name(first), rest, scope.walk) else run_file(first, rest, scope)
+    )
+
+
+def run_as_file(launch: Launch, scope: Scope) -> Output:
+    gate(program_name(launch.words[0]), launch.words[1:], scope.walk)
+    return []
+
+
+def run_as_module(launch: Launch, scope: Scope) -> Output:
+    module = launch.last("module").lower().removesuffix(".__main__")
+    return start([scope.walk.programs.provider_by["modules"].get(module, module), *launch.words], scope)
+
+
+def run_as_package(launch: Launch, scope: Scope) -> Output:
+    name, *rest = launch.words
     for sign in "@=<>~[":
-        requirement = requirement[:1] + requirement[1:].partition(sign)[0]
-    return requirement
+        name = name[:1] + name[1:].partition(sign)[0]
+    return start([scope.walk.programs.provider_by["packages"].get(name.lower(), name), *rest], scope)
+
+
+def run_as_image(launch: Launch, scope: Scope) -> Output:
+    """Walk a container's command: its entry point, then the words after the image."""
+    image, *words = (
+        (launch.words or [""]) if launch.row.get("runs") == "image" else [launch.last("image"), *launch.words]
+    )
+    folder, _, base = image.lower().partition("@")[0].rpartition("/")
+    untagged = f"/{folder}/{base.partition(':')[0]}"
+    images = scope.walk.programs.provider_by["images"]
+    entry = [program for name, program in images.items() if untagged.endswith("/" + name)][:1]
+    if "program" in launch.options or "direct" in launch.options:
+        entry = launch.last("program").split()
+    elif not words and any(untagged.endswith("/" + name) for name in launch.row.get("shell_images", ())):
+        entry = ["sh"]
+    return start(entry + words, scope)
+
+
+def run_as_task(launch: Launch, scope: Scope) -> Output:
+    """Walk a script of package.json. Where there is none of that name, pnpm and its like start a program."""
+    by_operand = launch.row.get("operands") == "any"
+    names, arguments = (launch.operands, launch.words) if by_operand else (launch.words[:1], launch.words[1:])
+    arguments = arguments[1:] if arguments[:1] == ["--"] else arguments
+    outputs = []
+    for path in package_files(launch, scope):
+        scripts = read_package(path, scope)[0].get("scripts")
+        known = [name for name in launch.row.get("tasks", names) if isinstance(scripts, dict) and name in scripts]
+        for name in known if "tasks" in launch.row else known[:1]:
+            steps = [("pre" + name, []), (name, arguments), ("post" + name, [])]
+            outputs += [run_package_script(path, step, words, scope.inner()) for step, words in steps]
+    return [piece for output in outputs for piece in output] if outputs or by_operand else start(launch.words, scope)
+
+
+def run_package_script(path: str, name: str, arguments: list[str], scope: Scope) -> Output:
+    walk, outer_place = scope.walk, scope.walk.place
+    package, text = read_package(path, scope)
+    script = package["scripts"].get(name)
+    if not isinstance(script, str) or not walk.enter((path, name), arguments, scope):
+        return []
+    scope["PWD"] = [os.path.dirname(path)]
+    walk.place = Place(path, text, max(text.find(f'"{name}"', text.find('"scripts"')), 0))
+    output = walk_source(f"{clean(script)} {shell_text(arguments)}", scope)
+    walk.place = outer_place
+    walk.active.pop()
+    return output
+
+
+def read_package(path: str, scope: Scope) -> tuple[Json, str]:
+    """A package.json and its text. One that cannot be read is empty, since nothing could run from it."""
+    for piece in reversed(content_of(path, scope)):
+        try:
+            return json_object(text := text_of(piece, MAX_FILE_BYTES)), text
+        except BadPayload:
+            continue
+    return {}, ""
+
+
+def package_files(launch: Launch, scope: Scope) -> list[str]:
+    """The nearest package.json or, where options choose workspaces by name or folder, theirs."""
+    roots = folders_holding("package.json", scope)
+    wanted = ["*"] if "workspaces" in launch.options else launch.options.get("workspace")
+    if not wanted:
+        return [os.path.join(root, "package.json") for root in roots]
+    from fnmatch import fnmatch
+
+    found = [path for root in roots for depth in ("*", "*/*") for path in matches_of(f"{root}/{depth}/package.json")]
+    return [
+        path
+        for path in found
+        if "/node_modules/" not in path
+        for name in (os.path.dirname(path), f"/{read_package(path, scope)[0].get('name')}")
+        if any(fnmatch(name, "*/" + pattern.strip("./")) for pattern in wanted)
+    ]
+
+
+RUNNERS: dict[str, Callable[[Launch, Scope], Output]] = {
+    "words": lambda launch, scope: start(launch.words, scope),
+    "split": lambda launch, scope: walk_text(f"{launch.name} {launch.last('split')} {shell_text(launch.words)}", scope),
+    "text": run_as_text,
+    "text-or-words": run_as_text,
+    "keys": run_as_keys,
+    "trap": run_as_trap,
+    "script": run_as_script,
+    "file": run_as_file,
+    "module": run_as_module,
+    "package": run_as_package,
+    "image": run_as_image,
+    "program": run_as_image,
+    "task": run_as_task,
+}
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Files, as they will be when the call runs
-
-MAX_FILE_BYTES = 16 << 20
+# Builtins and tools that change what later commands mean, or print what those may run
 
 
-class Files:
-    """The disk, with what the call itself writes laid over it. Nothing here writes or executes."""
+def operands_of(arguments: list[str]) -> list[str]:
+    return [word for word in arguments if word == "-" or not word.startswith("-")]
 
-    def __init__(self) -> None:
-        self.writes: dict[str, list[tuple[Scope | None, Output]]] = {}  # With the writer's scope where it replaces.
-        self.texts: dict[str, str] = {}
 
-    def paths(self, word: str, scope: Scope) -> list[str]:
-        """The absolute paths that a word may name. Those of another machine hold UNKNOWN, so no disk has them."""
-        folders = [folder for folder in scope.get("PWD") + scope.get("PWD if cd fails") if folder != UNKNOWN]
-        word = word if scope.remote else os.path.expanduser(word)
-        paths = (os.path.normpath(os.path.join(folder, word)) for folder in folders)
-        return [f"/{UNKNOWN}{path}" if scope.remote and UNKNOWN not in path else path for path in dict.fromkeys(paths)]
+def run_builtin(name: str, arguments: list[str], scope: Scope) -> Output:
+    lists = scope.walk.programs.lists
+    if name in BUILTINS:
+        return BUILTINS[name](arguments, scope) or []
+    if name in lists["filters"]:
+        files = operands_of(arguments)
+        output = [piece for word in files for piece in content_of(word, scope)]
+        return output if name == "cat" and files else output + scope.input  # Another filter's operand may be no file.
+    if name in lists["lookups"] or " ".join([name, *arguments[:1]]) in lists["lookups"]:
+        return [word + "\n" for word in operands_of(arguments)]
+    return []
 
-    def matches(self, word: str, scope: Scope) -> list[str]:
-        """Like paths, for a word that may be a glob."""
-        paths = self.paths(word, scope)
-        if not any(char in word for char in "*?["):
-            return paths
-        import fnmatch
-        import glob
 
-        return [match for path in paths for match in (path, *sorted(glob.glob(path)), *fnmatch.filter(self.writes, path))]
+def change_folder(arguments: list[str], scope: Scope) -> None:
+    """cd. Where the target is unknown, or is missing and no && follows, the old folder still counts."""
+    target, before = (operands_of(arguments) or ["~"])[0], scope["PWD"]
+    folders = (
+        scope["OLDPWD"] if target == "-" else [each for path in paths_of(target, scope) for each in matches_of(path)]
+    )
+    scope["OLDPWD"], scope[IF_CD_FAILS] = before, [] if any(map(os.path.isdir, folders)) else before
+    scope["PWD"] = folders + before if any(UNKNOWN in folder for folder in (target, *folders)) else folders
 
-    def temporary(self) -> str:
-        """A new path that no disk has."""
-        path = f"/dev/null/{len(self.writes)}"
-        self.writes[path] = []
-        return path
 
-    def write(self, word: str, output: Output, scope: Scope, append: bool = False) -> None:
-        paths = self.paths(word, scope)
-        for path in paths:
-            replaces = not append and len(paths) == 1 and UNKNOWN not in word
-            self.writes.setdefault(path, []).append((scope if replaces else None, output))
+def push_folder(arguments: list[str], scope: Scope) -> None:
+    scope["DIRSTACK"] = list(map(BREAK.join, combinations([scope["PWD"], scope["DIRSTACK"]])))
+    change_folder(arguments, scope)
 
-    def content(self, word: str, scope: Scope) -> Output:
-        if word in ("-", "/dev/stdin", "/dev/fd/0"):
-            return scope.input
-        return [piece for path in self.matches(word, scope) for piece in self.content_at(path, scope)]
 
-    def content_at(self, path: str, scope: Scope) -> Output:
-        """A write replaces what came before only for code that cannot run without it."""
-        output: Output = [File(path)]
-        for writer, written in self.writes.get(path, ()) if path != "/dev/null" else ():
-            if writer in scope.chain():
-                output = []
-            output += written
-            if len(output) > MAX_BYTES:
-                raise Unreadable(TOO_LONG)
-        return output
+def pop_folder(_: list[str], scope: Scope) -> None:
+    if stacks := [stack.split(BREAK, 1) for stack in scope["DIRSTACK"] if BREAK in stack]:
+        scope["PWD"], scope["DIRSTACK"] = [top for top, _ in stacks], [rest for _, rest in stacks]
 
-    def text(self, piece: str) -> str:
-        """A piece of output as text. A file's ends at its first NUL, so a program's or an archive's is next to none."""
-        if not isinstance(piece, File):
-            return piece
-        if piece not in self.texts:
-            try:
-                data = b"" if b"\0" in read_file(piece, 256)[0] else read_file(piece, MAX_FILE_BYTES)[0]
-            except OSError:
-                data = b""
-            self.texts[piece] = decode(data.partition(b"\0")[0], "replace").replace("\r\n", "\n")
-        return self.texts[piece]
 
-    def nearest(self, name: str, scope: Scope) -> list[str]:
-        """For each working directory, the closest folder at or above it that holds the name."""
-        found = []
-        for folder in self.paths(".", scope):
-            while not (os.path.exists(path := os.path.join(folder, name)) or path in self.writes):
-                if folder == os.path.dirname(folder) or not os.path.isdir(folder):
-                    break
-                folder = os.path.dirname(folder)
-            else:
-                found.append(folder)
-        return found
+def set_arguments(arguments: list[str], scope: Scope) -> None:
+    if "--" in arguments:
+        scope["@"] = [BREAK.join(arguments[arguments.index("--") + 1 :])]
+    elif arguments and not arguments[0].startswith(("-", "+")):
+        scope["@"] = [BREAK.join(arguments)]
 
-    def package(self, folder: str, scope: Scope) -> tuple[Json, Place]:
-        """The package.json of a folder. One that cannot be read is empty, since nothing could run from it."""
-        path = os.path.join(folder, "package.json")
-        for piece in reversed(self.content_at(path, scope)):
-            try:
-                return json_object(self.text(piece)), Place(path, self.text(piece))
-            except BadPayload:
-                continue
-        return {}, Place(path, "")
 
-    def packages(self, launch: Launch, scope: Scope) -> list[str]:
-        """The folders whose package.json a package manager would run scripts from."""
-        roots = self.nearest("package.json", scope)
-        wanted = ["*"] if "workspaces" in launch.options else launch.options.get("workspace")
-        if not wanted:
-            return roots
-        import fnmatch
+def shift(arguments: list[str], scope: Scope) -> None:
+    count = (arguments or ["1"])[0]
+    counts = [int(count)] if is_count(count) else range(8)
+    scope["@"] = [rest for value in scope["@"] for n in counts for rest in elements_of(value, "@", 0, f":{n}")]
 
-        patterns = [os.path.join(root, depth, "package.json") for root in roots for depth in ("*", "*/*")]
-        folders = [os.path.dirname(path) for pattern in patterns for path in self.matches(pattern, scope)]
-        return [
-            folder
-            for folder in folders
-            for name in (folder, str(self.package(folder, scope)[0].get("name")))
-            if "/node_modules/" not in folder and any(fnmatch.fnmatch(f"/{name}", "*/" + w.strip("./")) for w in wanted)
-        ]
+
+def unset(arguments: list[str], scope: Scope) -> None:
+    for name in operands_of(arguments):
+        scope[name + "()"] = []
+        if "-f" not in arguments:
+            scope[name] = []
+
+
+def alias(arguments: list[str], scope: Scope) -> None:
+    for name, _, text in (word.partition("=") for word in arguments if "=" in word):
+        scope["alias " + name] = [text]
+
+
+def read(arguments: list[str], scope: Scope) -> None:
+    """Each name may get its field of any line of the input."""
+    names = [word for word in arguments if word.isidentifier()] or ["REPLY"]
+    glue = BREAK if any(word.startswith("-") and "a" in word for word in arguments) else " "
+    lines = [line.split(None, len(names) - 1) for line in scope.worth_keeping(lines_of(scope.input))]
+    for at, name in enumerate(names):
+        scope[name] = [glue.join(fields[at].split()) if at < len(fields) else UNKNOWN for fields in lines]
+
+
+def echo(arguments: list[str], _: Scope) -> Output:
+    count = 0
+    while count < len(arguments) and arguments[count].startswith("-") and not arguments[count].strip("-neE"):
+        count += 1
+    text, letters = " ".join(arguments[count:]), "".join(arguments[:count])
+    return [(unescape(text) if "e" in letters else text) + ("" if "n" in letters else "\n")]
+
+
+def printf(arguments: list[str], scope: Scope) -> Output:
+    """What printf prints, widths aside. It uses its template again while values are left."""
+    if arguments[:1] == ["-v"] and len(arguments) > 2:
+        scope[arguments[1]] = printf(arguments[2:], scope)
+        return []
+    template, *values = (arguments[1:] if arguments[:1] == ["--"] else arguments) or [""]
+    head, *conversions = unescape(template).replace("%%", "").split("%")
+    tails = [conversion.lstrip("-+ #.0123456789") for conversion in conversions]
+    rounds = range(0, len(values) or 1, len(tails)) if tails else range(1)
+    if len(rounds) * len(template) > 16 * MAX_BYTES:
+        raise Unreadable(TOO_LONG)
+    printed = []
+    for first in rounds:
+        printed.append(head)
+        for tail, value in zip(tails, values[first : first + len(tails)] + [""] * len(tails)):
+            printed += [{"b": unescape(value), "q": shell_text([value])}.get(tail[:1], value), tail[1:]]
+    return ["".join(printed)]
+
+
+def tee(arguments: list[str], scope: Scope) -> Output:
+    for word in operands_of(arguments):
+        write_to(word, scope.input, scope, append="-a" in arguments or "--append" in arguments)
+    return scope.input
+
+
+def copy(arguments: list[str], scope: Scope) -> None:
+    """cp and mv, whose target may be a file or a folder."""
+    *sources, target = operands_of(arguments) or [""]
+    for source in sources:
+        for path in (os.path.join(target, os.path.basename(source)), target):
+            write_to(path, content_of(source, scope), scope)
+
+
+def find(arguments: list[str], _: Scope) -> Output:
+    """What find prints for -name, as globs that reach three folders down."""
+    names = [value for option, value in zip(arguments, arguments[1:]) if option in ("-name", "-iname")]
+    top = arguments[0] if arguments and not arguments[0].startswith("-") else "."
+    return [os.path.join(top, "*/" * depth + name) + "\n" for name in names for depth in range(4)]
+
+
+BUILTINS: dict[str, Callable[[list[str], Scope], Output | None]] = {
+    **{"cd": change_folder, "pushd": push_folder, "popd": pop_folder, "set": set_arguments, "shift": shift},
+    **{"unset": unset, "alias": alias, "read": read, "echo": echo, "printf": printf, "tee": tee},
+    **{"cp": copy, "mv": copy, "find": find},
+    "pwd": lambda _, scope: scope["PWD"],
+    "mktemp": lambda _, scope: [temporary_path(scope)],
+    "ls": lambda words, _: [word + "\n" for word in words if "*" in word],
+    "dirname": lambda words, _: [os.path.dirname(word) or "." for word in operands_of(words)],
+    "basename": lambda words, _: [os.path.basename(word) for word in operands_of(words)[:1]],
+    "git": lambda words, scope: folders_holding(".git", scope) if "--show-toplevel" in words else [],
+}
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# The walk: segments -> programs they start -> gated calls
+# Programs -> gated calls
 
-TOO_LONG = f"it is past the limit of {MAX_BYTES // 1024} KiB of text"
-TOO_SLOW = f"reading it went past the limit of {MAX_SECONDS} seconds"
-FREE_STEPS = 10_000  # After this many segments, a function or script is not walked twice with the same arguments.
-MAX_EXPANDED = 256 * MAX_BYTES  # Values can double with every line, so their sum has a limit too.
+NEEDS_CONSENT = (
+    "`{program}` operates on {provider} cloud instances, and no operation on a cloud instance runs without the "
+    "operator's direct consent. He gives it in the conversation; record it as the Tama session capability "
+    '{{"tool":"cloud"}} with the lifetime he names, which he confirms, then run the command.'
+)
+UNREADABLE = "(unreadable)"
 
 
-class Finding:
-    """A call that needs consent or, if it is forbidden, one that no consent admits."""
-
-    def __init__(self, program: str, reason: str, place: Place | None, forbidden: bool = False) -> None:
-        self.program, self.reason, self.place, self.forbidden = program, reason, place, forbidden
+def gate(name: str, arguments: list[str], walk: Walk) -> bool:
+    """Note the call if it is gated. Returns whether the name settles it: a provider, this hook, or an exempt one."""
+    program = walk.programs.gated.get(name)
+    if program:
+        row = walk.programs.rows["providers"][program]
+        if not is_help(row, arguments):
+            walk.note(program, NEEDS_CONSENT.format(program=program, provider=row["provider"]))
+    elif name in HOOK_NAMES:
+        action = "".join(operands_of(arguments)[:1])
+        if action in ("grant", "uninstall") or UNKNOWN in action:
+            walk.note(HOOK, f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait.")
+    return bool(program) or name in HOOK_NAMES or name in walk.programs.lists["exempt"]
 
 
 def is_help(row: Json, arguments: list[str]) -> bool:
@@ -1315,637 +1986,29 @@ def is_help(row: Json, arguments: list[str]) -> bool:
     return False
 
 
-class Walk:
-    """Follows a shell call through everything that it may run, and notes the calls that are gated.
+def gate_unreadable(text: str, reason: str, walk: Walk, is_whole: bool = True) -> None:
+    """Text that cannot be read is judged by what it names. If only a part is at hand, the rest may name anything."""
+    words, hook = spaced(text).replace("_", " ").replace(" py ", " "), spaced(HOOK)
+    if any(sign in words for sign in (f"{hook}grant ", f"{hook}uninstall ", f" state{hook}", f" config{hook}")):
+        walk.note(HOOK, f"the command may touch the operator's consent, and it cannot be read: {reason}.")
+    elif not is_whole or len(text) >= MAX_FILE_BYTES or walk.programs.named_in(text):
+        walk.note(UNREADABLE, f"the command may start a cloud provider's program, and it cannot be read: {reason}.")
 
-    Whatever holds more commands hands text or words back to `text` or `start`. Each step returns what it may print,
-    because that may be run too.
-    """
 
-    def __init__(self, programs: Programs) -> None:
-        self.programs, self.files = programs, Files()
-        self.findings: list[Finding] = []
-        self.place: Place | None = None
-        self.sources: dict[str, None] = {}  # The command and every script, in the order read.
-        self.parsed: dict[tuple[str, str], list[Segment]] = {}
-        self.functions: list[tuple[Segment, Scope]] = []
-        self.active: list[object] = []
-        self.visited: set[tuple[object, ...]] = set()
-        self.later: list[tuple[str, Scope, Place | None]] = []
-        self.steps = self.bytes_read = self.expanded = 0
-
-    def run(self, call: ShellCall) -> list[Finding]:
-        scope = Scope(None)
-        known = {name: os.path.dirname(own_folder(name)) for name in OWN_FOLDERS}
-        known.update(PWD=os.path.abspath(call.folder), HOME=os.path.expanduser("~"), SHELL="sh", BASH="bash")
-        scope.variables = {name: [value] for name, value in known.items()}
-        try:
-            self.guard_folders(known["PWD"], scope)
-            self.source(call.command, scope, None)
-            for text, scope, self.place in list(self.later):
-                self.text(text, scope)
-        except (Unreadable, Deadline, RecursionError) as reason:
-            self.give_up("\n".join(self.sources), str(reason) if isinstance(reason, (Unreadable, Deadline)) else TOO_DEEP)
-        return self.findings
-
-    # What is found
-
-    def note(self, program: str, reason: str, forbidden: bool = False) -> None:
-        self.findings.append(Finding(program, reason, self.place, forbidden))
-
-    def give_up(self, text: str, reason: str) -> None:
-        """Text that cannot be read is judged by what it names."""
-        words = spaced(text).replace("_", " ").replace(" py ", " ")
-        hook = spaced(HOOK)
-        if any(sign in words for sign in (f"{hook}grant ", f"{hook}uninstall ", f" state{hook}", f" config{hook}")):
-            self.note(HOOK, f"the command may touch consent, and it cannot be read: {reason}.", forbidden=True)
-        elif self.programs.named_in(text) or len(text) >= MAX_FILE_BYTES:
-            self.note("unreadable", f"the command names a cloud provider's program, and it cannot be read: {reason}.")
-
-    def guard_folders(self, argument: str, scope: Scope) -> None:
-        """Forbid an argument that names, as a path, a folder where consent or the operator's settings are kept."""
-        if HOOK not in argument.lower() or scope.remote:
-            return
-        bases = [os.path.join(os.path.expanduser(base), HOOK) for base in OWN_FOLDERS.values()]
-        folders = {os.path.realpath(folder).lower() + "/" for folder in (*bases, *map(own_folder, OWN_FOLDERS))}
-        for piece in {argument, *argument.translate(str.maketrans("=:,'\"{", BREAK * 6)).split(BREAK)}:
-            piece = piece[2:] if piece.startswith("-") else piece
-            for path in self.files.paths(piece.rstrip("*"), scope) if HOOK in piece.lower() else ():
-                if (os.path.realpath(path).lower() + "/").startswith(tuple(folders)):
-                    self.note(HOOK, f"{printable(path)} is the operator's: it holds his consent or settings.", True)
+def guard_folders(words: list[str], scope: Scope) -> None:
+    """Forbid a word that names, as a path, a folder where the operator's consent or settings are kept."""
+    for word in words:
+        if HOOK not in word.lower() or scope.remote:
+            continue
+        usual = [os.path.join(os.path.expanduser(base), HOOK) for base in OWN_FOLDERS.values()]
+        folders = tuple(os.path.realpath(folder).lower() + "/" for folder in (*usual, *map(own_folder, OWN_FOLDERS)))
+        # The path may be a part of the word: --file=PATH, -oPATH, PATH:/mount or open('PATH').
+        pieces = [word, *word.translate(str.maketrans("=:,'\"", BREAK * 5)).split(BREAK)]
+        for piece in (piece[2:] if piece.startswith("-") else piece for piece in pieces):
+            for path in paths_of(piece.rstrip("*"), scope):
+                if (os.path.realpath(path).lower() + "/").startswith(folders):
+                    scope.walk.note(HOOK, f"{path} is the operator's own: it holds his consent or his settings.")
                     return
-
-    # Text
-
-    def source(self, text: str, scope: Scope, place: Place | None) -> Output:
-        """Walk the command or a script. Together they have one allowance of text."""
-        if text not in self.sources:
-            self.sources[text] = None
-            size = len(text.encode())
-            if self.bytes_read + size > MAX_BYTES:
-                self.parsed[text, place.path if place else ""] = [unreadable(text, Unreadable(TOO_LONG), place)]
-            else:
-                self.bytes_read += size
-        return self.text(text, scope, place)
-
-    def text(self, text: str, scope: Scope, place: Place | None = None) -> Output:
-        key = (text, place.path if place else "")
-        if key not in self.parsed:
-            fits = len(text) <= MAX_BYTES
-            self.parsed[key] = read_segments(text, scope.depth, place) if fits else [unreadable(text, Unreadable(TOO_LONG), place)]
-        return self.body(self.parsed[key], scope)
-
-    def feed(self, output: Output, arguments: list[str], scope: Scope, path: str = "") -> Output:
-        """Walk output as a shell's script: each file by itself, and each run of text as one."""
-        printed: Output = []
-        runs: list[list[str]] = []
-        for piece in output:
-            if runs and not isinstance(piece, File) and not isinstance(runs[-1][0], File):
-                runs[-1].append(piece)
-            else:
-                runs.append([piece])
-        for pieces in runs:
-            name = pieces[0] if isinstance(pieces[0], File) else path
-            text = "".join(map(self.files.text, pieces))
-            if text and not self.is_exempt(pieces[0]) and self.enter(text, arguments, scope):
-                saved = {name: scope.get(name) for name in ("0", "BASH_SOURCE", *["@"] * bool(arguments))}
-                scope.variables.update({"BASH_SOURCE": [name or UNKNOWN], "@": [BREAK.join(arguments)] if arguments else scope.get("@")})
-                if scope.process is scope and scope.parent:
-                    scope.variables["0"] = [name or UNKNOWN]
-                printed += self.source(text, scope, Place(name, text) if name else None)
-                scope.variables.update(saved)
-                self.active.pop()
-        return printed
-
-    def is_exempt(self, piece: str) -> bool:
-        scripts = [os.path.realpath(os.path.expanduser(name)) for name in self.programs.lists["exempt"] if "/" in name]
-        return isinstance(piece, File) and bool(scripts) and os.path.realpath(piece) in scripts
-
-    def enter(self, code: object, arguments: list[str], scope: Scope) -> bool:
-        """Whether to walk a function or a script now. If so, it is active until the caller pops it."""
-        visit = (code, tuple(arguments), *scope.get("PWD"))
-        if self.active.count(code) > 1 or (visit in self.visited and (self.steps > FREE_STEPS or code in self.active)):
-            return False
-        self.visited.add(visit)
-        self.active.append(code)
-        return True
-
-    # Segments
-
-    def body(self, segments: list[Segment], scope: Scope) -> Output:
-        return [piece for segment in segments for piece in self.segment(segment, scope)]
-
-    def segment(self, segment: Segment, scope: Scope) -> Output:
-        """Walk one segment with its redirections."""
-        self.steps += 1
-        outer_place, outer_input = self.place, scope.input
-        self.place = segment.place or outer_place
-        targets = []
-        for operator, word in segment.redirections:
-            values = self.values(word, scope)
-            if operator.startswith("<<"):
-                scope.input = [value.replace(BREAK, " ") + "\n" for value in values]
-            elif "<<" not in operator:
-                targets += [(operator, value.replace(BREAK, " ")) for value in values]
-        for _, target in targets:
-            self.guard_folders(target, scope)
-        if sources := [target for operator, target in targets if operator in ("<", "<>")]:
-            scope.input = [piece for target in sources for piece in self.files.content(target, scope)]
-        output = self.command(segment, scope) if segment.kind == "command" else self.construct(segment, scope)
-        if sinks := [(operator, target) for operator, target in targets if operator[0] in ">&" and target != "1"]:
-            for operator, target in sinks:
-                self.files.write(target, output, scope, append=operator.endswith(">>"))
-            output = []
-        self.place, scope.input = outer_place, outer_input
-        return output
-
-    def construct(self, segment: Segment, scope: Scope) -> Output:
-        kind = segment.kind
-        if kind == "unreadable":
-            self.give_up(str(segment.words[0][0]), segment.name)
-            return []
-        fields = [field for word in segment.words for fields in self.arguments(word, scope) for field in fields]
-        if kind == "group":
-            return self.body(segment.body, scope)
-        if kind == "subshell":
-            return self.body(segment.body, Scope(scope))
-        if kind == "pipeline":
-            return self.pipeline(segment.body, scope)
-        if kind == "function":
-            self.functions.append((segment, scope.process))
-            scope.variables[segment.name + "()"] = [str(len(self.functions) - 1)]
-            self.call(segment, [UNKNOWN], Scope(scope))
-            return []
-        inner = Scope(scope)
-        if kind == "and":
-            inner.variables["PWD if cd fails"] = []
-        output = self.loop(segment, fields, inner) if kind == "loop" else self.body(segment.body, inner)
-        self.merge(inner, scope)
-        return output
-
-    def pipeline(self, stages: list[Segment], scope: Scope) -> Output:
-        output = scope.input
-        for stage in stages:
-            inner = Scope(scope)
-            inner.input = output
-            output = self.segment(stage, inner)
-        self.merge(inner, scope)  # In zsh, the last stage runs in the shell itself.
-        return output
-
-    def loop(self, segment: Segment, items: list[str], scope: Scope) -> Output:
-        """Walk a loop's body, and once more if it leaves a provider's name in a variable for the next round."""
-        scope.variables[segment.name] = self.kept(items)
-        output = self.body(segment.body, scope)
-        carried = [value for name, values in scope.variables.items() if name != segment.name for value in values]
-        if carried and self.steps < FREE_STEPS and self.programs.named_in(" ".join(carried).replace(BREAK, " ")):
-            again = Scope(scope)
-            self.body(segment.body, again)
-            self.merge(again, scope)
-        return output
-
-    def merge(self, branch: Scope, scope: Scope) -> None:
-        """After code that may not have run, a variable has its new values and its old ones."""
-        for name, values in branch.variables.items():
-            scope.variables[name] = self.kept(values + scope.get(name))
-
-    def call(self, function: Segment, arguments: list[str], scope: Scope) -> Output:
-        if not self.enter(function, arguments, scope):
-            return []
-        inner = Scope(scope)
-        inner.variables["@"] = [BREAK.join(arguments)]
-        output = self.body(function.body, inner)
-        del inner.variables["@"]
-        self.merge(inner, scope)
-        self.active.pop()
-        return output
-
-    def command(self, segment: Segment, scope: Scope) -> Output:
-        """Walk a simple command, once for each list of words that it may expand to."""
-        choices = [self.arguments(word, scope, is_argument=at > 0) for at, word in enumerate(segment.words)]
-        lasting = not segment.words or segment.words[0][0:1] in [[name] for name in DECLARATIONS]
-        saved: dict[str, list[str]] = {}
-        for word, elements in segment.assignments:
-            saved = {**self.assign(word, elements, scope), **saved} if not lasting else self.assign(word, elements, scope)
-        output = [] if segment.words or segment.assignments else scope.input  # $(< file)
-        variants = combinations(choices) if choices else []
-        for variant in variants:
-            inner = Scope(scope) if len(variants) > 1 else scope
-            output += self.invoke([field for fields in variant for field in fields], inner)
-            if inner is not scope:
-                self.merge(inner, scope)
-        scope.variables.update({} if lasting else saved)
-        return output
-
-    def invoke(self, words: list[str], scope: Scope) -> Output:
-        """Walk a command as the shell finds it: an alias, a function, or else a builtin or a program."""
-        output: Output = []
-        name = words[0] if words else ""
-        for alias in scope.get("alias " + name):
-            if alias != UNKNOWN and self.enter(alias, [], scope):
-                output += self.text(f"{alias} {shell_text(words[1:])}", scope)
-                self.active.pop()
-        definitions = [self.functions[int(number)] if number != UNKNOWN else None for number in scope.get(name + "()")]
-        for function, _ in filter(None, definitions):
-            output += self.call(function, words[1:], scope)
-        if not all(definition and definition[1] is scope.process for definition in definitions):
-            output += self.start(words, scope)
-        return output
-
-    # Words
-
-    def kept(self, values: list[str]) -> list[str]:
-        """The values worth remembering: a few short ones, and those that name a provider."""
-        values = list(dict.fromkeys(values)) or [UNKNOWN]
-        if len(values) <= MAX_VALUES and sum(map(len, values)) <= 4096:
-            return values
-        named = [value for value in values if self.programs.named_in(value.replace(BREAK, " "))]
-        if len(named) > MAX_VALUES:
-            programs = self.programs.provider_by["names"]
-            named.sort(key=lambda value: program_name(value.replace(BREAK, " ").partition(" ")[0]) not in programs)
-        short = [value for value in values if len(value) <= 1024]
-        return list(dict.fromkeys([UNKNOWN, *named[:MAX_VALUES], *short]))[: MAX_VALUES + 1]
-
-    def assign(self, word: Word, elements: list[Word] | None, scope: Scope) -> dict[str, list[str]]:
-        """Carry out an assignment, and return what the variable held before."""
-        assignments = [value.replace(BREAK, " ") for value in self.values(word, scope)]
-        target = assignments[0].partition("=")[0]
-        name = target.rstrip("+").partition("[")[0]
-        values = [assignment.partition("=")[2] for assignment in assignments]
-        if elements is not None:
-            variants = combinations([self.arguments(element, scope) for element in elements])
-            values = [BREAK.join(field.rpartition("]=")[2] for part in variant for field in part) for variant in variants]
-        before = scope.get(name)
-        if target != name:
-            glue = BREAK if elements is not None or "[" in target else ""
-            olds = ["" if old == UNKNOWN else old for old in before]
-            values = [old + glue + new if old else new for old, new in combinations([olds, values])]
-        for value in values:
-            self.guard_folders(value, scope)
-        scope.variables[name] = self.kept(values)
-        return {name: before}
-
-    def arguments(self, word: Word, scope: Scope, is_argument: bool = False) -> list[list[str]]:
-        """Each list of arguments that a word may give."""
-        if len(word) == 1 and isinstance(word[0], str):
-            choices = [[word[0]]]
-        else:
-            choices = [fields_of(value, word, is_argument) for value in self.values(word, scope, split=True)]
-        for fields in choices:
-            for field in fields:
-                self.guard_folders(field, scope)
-        return choices
-
-    def values(self, word: Word, scope: Scope, split: bool = False) -> list[str]:
-        """Each text that a word may expand to. Its substitutions are walked on the way."""
-        choices = []
-        for part in word:
-            values = [part] if isinstance(part, str) else self.expand(part, scope)
-            if split and isinstance(part, Expansion) and not part.quoted:
-                values = [value.translate(BLANKS_TO_BREAKS) for value in values]
-            choices.append(values)
-            self.expanded += max(map(len, values))
-        if self.expanded > MAX_EXPANDED:
-            raise Unreadable(TOO_LONG)
-        return list(dict.fromkeys("".join(picks) for picks in combinations(choices)))
-
-    def expand(self, expansion: Expansion, scope: Scope) -> list[str]:
-        if expansion.body is not None:
-            output = self.body(expansion.body, Scope(scope, levels=1))
-            if expansion.name == "$(":
-                return self.kept([self.files.text(piece).rstrip("\n") for piece in output])
-            path = self.files.temporary()
-            self.files.write(path, output, scope)
-            return [path]
-        index = self.values(expansion.index, scope)[0] if expansion.index else ""
-        operands = self.values(expansion.operand, scope) if expansion.operand else [""]
-        name, operator = expansion.name, expansion.operator
-        if name == "!":
-            return self.kept([value for other in scope.get(operands[0]) for value in scope.get(other)])
-        held = scope.get("@" if name == "*" or (is_count(name) and name != "0") else name)
-        values = [picked for value in held for picked in select(value, expansion, index, operands[0])]
-        unset = [value for value in values if value in ("", UNKNOWN)]
-        if operator.endswith("+"):
-            return operands + [""] * bool(unset)
-        if operator and unset:
-            # Unquoted, an unknown value would count as no word at all, which the default rules out.
-            values = [value for value in values if value and (value != UNKNOWN or expansion.quoted)] + operands
-            if operator.endswith("="):
-                scope.variables[name] = self.kept(values)
-        return self.kept(values)
-
-    # Programs
-
-    def start(self, words: list[str], scope: Scope) -> Output:
-        """Walk the builtin or program that these words start."""
-        first = 0
-        while first < len(words) and (is_assignment(words[first]) or (isinstance(words[first], Loose) and words[first] == UNKNOWN)):
-            name, _, value = words[first].partition("=")
-            scope.variables[name], first = [value or UNKNOWN], first + 1
-        if first == len(words):
-            return []
-        word, arguments = words[first], words[first + 1 :]
-        name = program_name(word)
-        if name in self.programs.lists["exempt"] or self.gate(name, arguments):
-            return []
-        output = self.builtin(name, arguments, scope)
-        if launcher := self.programs.launcher(name):
-            output = self.launch(launcher, arguments, scope, output)
-        if "/" in word:
-            for path in self.files.matches(word, scope):
-                content = self.files.content_at(path, scope)
-                if any(self.is_shell_script(self.files.text(piece)) for piece in content[:1] + content[1:2] * isinstance(content[0] if content else "", File)):
-                    output += self.feed(content, arguments, self.process(scope), path)
-        return output
-
-    def gate(self, name: str, arguments: list[str]) -> bool:
-        """Note a call of a provider or of this hook's own commands. Returns whether the name is one of those."""
-        if name in HOOK_NAMES:
-            action = next((word for word in arguments if not word.startswith("-")), "")
-            if action in ("grant", "uninstall") or UNKNOWN in action:
-                self.note(HOOK, f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait.", True)
-            return True
-        program = self.programs.provider_by["names"].get(name)
-        if program and not is_help(row := self.programs.rows["providers"][program], arguments):
-            self.note(program, NEEDS_CONSENT.format(program=printable(program), provider=printable(row["provider"])))
-        return bool(program)
-
-    def is_shell_script(self, text: str) -> bool:
-        """A shell runs a text file with no #! line as its own script."""
-        if not text.startswith("#!"):
-            return bool(text)
-        launchers = [self.programs.launcher(program_name(word)) for word in text[2:256].partition("\n")[0].split()]
-        return any("inline" in self.programs.launcher_row(launcher) for launcher in launchers if launcher)
-
-    def process(self, scope: Scope, remote: bool = False) -> Scope:
-        """The scope of a new process. On another machine it knows nothing of this one but its input."""
-        inner = Scope(None if remote else scope, new_process=True)
-        inner.depth, inner.input, inner.remote = scope.depth + 1, scope.input, scope.remote or remote
-        inner.variables = {"@": [""], **({"PWD": ["/home"], "SHELL": ["sh"]} if remote else {})}
-        return inner
-
-    # Launchers
-
-    def launch(self, launcher: str, arguments: list[str], scope: Scope, printed: Output) -> Output:
-        row = self.programs.launcher_row(launcher)
-        if scope.depth >= MAX_DEPTH:
-            self.give_up("\n".join(self.sources), TOO_DEEP)
-            return []
-        items = [UNKNOWN]
-        if "items" in row:
-            arguments, *listed = split_at(arguments, (":::", ":::+")) if row["items"] == "input" else [arguments]
-            lines = [line for piece in (printed if row["items"] == "output" else scope.input) for line in self.files.text(piece).splitlines()]
-            items = self.kept([item for group in listed for item in group] or lines)
-        output = list(printed)
-        for words in split_at(arguments, row.get("separators", ())):
-            for launch in launches(self.programs, launcher, words, {}):
-                output += self.follow(launcher, launch, items, scope)
-        return output
-
-    def follow(self, launcher: str, launch: Launch, items: list[str], outer: Scope) -> Output:
-        """Walk what one reading of a launcher's arguments runs."""
-        row, options = launch.row, launch.options
-        if "lookup" in options:
-            return [word + "\n" for word in launch.words]
-        scope = outer if row.get("same_shell") else self.process(outer, bool(row.get("remote")))
-        depth, scope.depth = scope.depth, outer.depth + 1
-        for folder in options.get("folder", ()):
-            self.change_folder([folder], scope)
-        output = [piece for text in options.get("text", ()) for piece in self.text(text, scope)]
-        if "split" in options:
-            output += self.text(f"{launcher} {launch.last('split')} {shell_text(launch.words)}", scope)
-        elif "items" in row:
-            scope.input = []
-            for item in items if launch.words or row.get("runs") == "text" else ():
-                words = with_item(launch.words, launch.last("placeholder") or "{}", item)
-                output += self.run_words(Launch(row, options, launch.operands, words), scope)
-        else:
-            output += self.run_words(launch, scope)
-        scope.depth = depth
-        return output
-
-    def run_words(self, launch: Launch, scope: Scope) -> Output:
-        """Walk a launcher's command in the way that its row's "runs" says."""
-        row, options, words = launch.row, launch.options, launch.words
-        runs = row.get("runs", "words")
-        if "module" in options:
-            module = str(launch.last("module")).removesuffix(".__main__")
-            return self.start([self.programs.provider_by["modules"].get(module.lower(), module), *words], scope)
-        if runs == "task":
-            return self.run_task(launch, scope)
-        if runs == "image" or "image" in options or "program" in options:
-            return self.run_image(launch, scope)
-        if runs == "script":
-            return self.run_shell(launch, scope)
-        if not words:
-            reads_input = (row.get("shell") or "interactive" in options) and "text" not in options
-            return self.read_input([], scope) if reads_input else []
-        if runs == "later":
-            self.later.append((words[0], scope, self.place))
-            return self.text(words[0], Scope(scope))
-        if runs == "keys":
-            return self.text(unescape("".join(row.get("keys", {}).get(word, word) for word in words)), scope)
-        if "command" not in options and (runs == "text" or (runs == "text-or-words" and len(words) == 1)):
-            return self.text(" ".join(words), scope)
-        if runs == "package":
-            name = package_name(words[0])
-            words = [self.programs.provider_by["packages"].get(name.lower(), name), *words[1:]]
-        if runs == "file":
-            self.gate(program_name(words[0]), words[1:])
-            return []
-        return self.start(words, scope)
-
-    def read_input(self, arguments: list[str], scope: Scope) -> Output:
-        script, scope.input = scope.input, []
-        return self.feed(script, arguments, scope)
-
-    def run_shell(self, launch: Launch, scope: Scope) -> Output:
-        words = launch.words
-        if "inline" in launch.options:
-            scope.variables.update({"0": words[1:2] or ["sh"], "@": [BREAK.join(words[2:])]})
-            return self.text("".join(words[:1]), scope)
-        if "interactive" in launch.options or not words:
-            return self.read_input(words, scope) if launch.row.get("shell") else []
-        name = program_name(words[0])
-        if name in self.programs.lists["exempt"] or (launch.row.get("shell") and self.gate(name, words[1:])):
-            return []
-        paths = self.files.paths(words[0], scope)
-        path = paths[0] if paths and not paths[0].startswith("/dev/") else ""
-        return self.feed(self.files.content(words[0], scope), words[1:], scope, path)
-
-    def run_image(self, launch: Launch, scope: Scope) -> Output:
-        """Walk a container's command: its entry point, then the words after the image."""
-        image, words = launch.last("image") or "", launch.words
-        if launch.row.get("runs") == "image" and words:
-            image, *words = words
-        images = self.programs.provider_by["images"]
-        if "program" in launch.options:
-            words = str(launch.last("program")).split() + words
-        elif (known := image_among(image, images)) and "direct" not in launch.options:
-            words = [images[known], *words]
-        elif not words and image_among(image, launch.row.get("shell_images", ())):
-            return self.read_input([], scope)
-        return self.start(words, scope)
-
-    def run_task(self, launch: Launch, scope: Scope) -> Output:
-        """Walk a script of package.json with its pre and post scripts. Failing that, pnpm and its like run a program."""
-        by_operand = launch.row.get("operands") == "any"
-        names = launch.row.get("tasks") or (launch.operands if by_operand else launch.words[:1])
-        arguments = launch.words if by_operand else launch.words[1:]
-        arguments = arguments[1:] if arguments[:1] == ["--"] else arguments
-        output: Output = []
-        found, outer_place = False, self.place
-        for folder in self.files.packages(launch, scope) if names else ():
-            package, place = self.files.package(folder, scope)
-            scripts = package["scripts"] if isinstance(package.get("scripts"), dict) else {}
-            for name in [name for name in names if name in scripts][: None if "tasks" in launch.row else 1]:
-                found = True
-                for step in ("pre" + name, name, "post" + name):
-                    if isinstance(scripts.get(step), str) and self.enter((folder, step), arguments, scope):
-                        inner = Scope(scope)
-                        inner.variables["PWD"] = [folder]
-                        self.place = place.moved(max(place.text.find(f'"{step}"', place.text.find('"scripts"')), 0))
-                        text = f"{scripts[step]} {shell_text(arguments if step == name else [])}"
-                        output += self.source(clean(text), inner, None)
-                        self.active.pop()
-        self.place = outer_place
-        return output if found or by_operand else self.start(launch.words, scope)
-
-    # Builtins and tools that change what later commands mean, or print what they may run
-
-    def builtin(self, name: str, arguments: list[str], scope: Scope) -> Output:
-        lists = self.programs.lists
-        if name in BUILTINS:
-            return BUILTINS[name](self, arguments, scope) or []
-        if name in lists["filters"]:
-            files = [word for word in arguments if word == "-" or not word.startswith("-")]
-            reads_input = name != "cat" or not files
-            return [piece for word in files for piece in self.files.content(word, scope)] + scope.input * reads_input
-        if name in lists["lookups"] or " ".join([name, *arguments[:1]]) in lists["lookups"]:
-            return [word + "\n" for word in operands_of(arguments)]
-        return []
-
-    def change_folder(self, arguments: list[str], scope: Scope) -> None:
-        target = (operands_of(arguments) or ["-" if "-" in arguments else "~"])[0]
-        before = scope.get("PWD")
-        folders = scope.get("OLDPWD") if target == "-" else self.files.matches(target, scope)
-        present = [folder for folder in folders if os.path.isdir(folder)]
-        scope.variables["OLDPWD"] = before
-        scope.variables["PWD if cd fails"] = [] if present else before
-        scope.variables["PWD"] = self.kept(folders + before * any(UNKNOWN in folder for folder in [target, *folders]))
-
-    def push_folder(self, arguments: list[str], scope: Scope) -> None:
-        scope.variables["DIRSTACK"] = self.kept([f"{top}{BREAK}{rest}" for top, rest in combinations([scope.get("PWD"), scope.get("DIRSTACK")])])
-        self.change_folder(arguments, scope)
-
-    def pop_folder(self, _: list[str], scope: Scope) -> None:
-        stacks = [stack.partition(BREAK) for stack in scope.get("DIRSTACK") if BREAK in stack]
-        if stacks:
-            scope.variables.update(PWD=[top for top, _, _ in stacks], DIRSTACK=[rest for _, _, rest in stacks])
-
-    def set_arguments(self, arguments: list[str], scope: Scope) -> None:
-        if "--" in arguments or (arguments and arguments[0][:1] not in "-+"):
-            scope.variables["@"] = [BREAK.join(arguments[arguments.index("--") + 1 :] if "--" in arguments else arguments)]
-
-    def shift(self, arguments: list[str], scope: Scope) -> None:
-        count = (arguments or ["1"])[0]
-        shifted = []
-        for value in scope.get("@"):
-            fields = value.split(BREAK)
-            counts = [int(count)] if is_count(count) else list(range(min(len(fields), MAX_VALUES)))
-            shifted += [BREAK.join(fields[n:] or fields[-1:] * (fields[-1] == UNKNOWN)) for n in counts]
-        scope.variables["@"] = self.kept(shifted)
-
-    def unset(self, arguments: list[str], scope: Scope) -> None:
-        for name in operands_of(arguments):
-            scope.variables[name + "()"] = [UNKNOWN]
-            if "-f" not in arguments:
-                scope.variables[name] = [UNKNOWN]
-
-    def alias(self, arguments: list[str], scope: Scope) -> None:
-        for name, _, text in (word.partition("=") for word in arguments):
-            scope.variables["alias " + name] = [text or UNKNOWN]
-
-    def read(self, arguments: list[str], scope: Scope) -> None:
-        """read and mapfile: each name may get its field of any line of the input."""
-        names = [word for word in arguments if word.isidentifier()] or ["REPLY"]
-        lines = self.kept([line for piece in scope.input for line in self.files.text(piece).splitlines()])
-        for at, name in enumerate(names):
-            values = ["".join(line.split(None, len(names) - 1)[at : at + 1]) for line in lines]
-            is_array = any(word.startswith("-") and "a" in word for word in arguments)
-            scope.variables[name] = self.kept([BREAK.join(value.split()) if is_array else value or UNKNOWN for value in values])
-
-    def echo(self, arguments: list[str], _: Scope) -> Output:
-        options = arguments[: next((at for at, word in enumerate(arguments) if word[:1] != "-" or word.strip("-neE")), len(arguments))]
-        text, letters = " ".join(arguments[len(options) :]), "".join(options)
-        return [(unescape(text) if "e" in letters else text) + "\n" * ("n" not in letters)]
-
-    def printf(self, arguments: list[str], scope: Scope) -> Output:
-        if arguments[:1] == ["-v"] and len(arguments) > 2:
-            scope.variables[arguments[1]] = [printf(arguments[2], arguments[3:])]
-            return []
-        template, *rest = arguments[arguments[:1] == ["--"] :] or [""]
-        return [printf(template, rest)]
-
-    def tee(self, arguments: list[str], scope: Scope) -> Output:
-        for word in operands_of(arguments):
-            self.files.write(word, scope.input, scope, append="-a" in arguments or "--append" in arguments)
-        return scope.input
-
-    def copy(self, arguments: list[str], scope: Scope) -> None:
-        *sources, target = operands_of(arguments) or [""]
-        for source in sources[-MAX_VALUES:]:
-            content = self.files.content(source, scope)
-            self.files.write(os.path.join(target, os.path.basename(source)), content, scope)
-            self.files.write(target, content, scope)
-
-    def find(self, arguments: list[str], _: Scope) -> Output:
-        """What find prints, as globs that reach three folders down."""
-        names = [value for option, value in zip(arguments, arguments[1:]) if option in ("-name", "-iname")]
-        start = arguments[0] if arguments and not arguments[0].startswith("-") else "."
-        return [os.path.join(start, "*/" * depth + name) + "\n" for name in names for depth in range(4)]
-
-    def git(self, arguments: list[str], scope: Scope) -> Output:
-        return self.files.nearest(".git", scope) if "--show-toplevel" in arguments else []
-
-
-def operands_of(arguments: list[str]) -> list[str]:
-    return [word for word in arguments if not word.startswith("-")]
-
-
-def clean(text: str) -> str:
-    """Text from JSON as a shell would get it: without NUL, and without halves of a surrogate pair."""
-    return text.encode("utf-8", "replace").replace(b"\0", b"").decode()
-
-
-BUILTINS: dict[str, Any] = {
-    "cd": Walk.change_folder,
-    "pushd": Walk.push_folder,
-    "popd": Walk.pop_folder,
-    "set": Walk.set_arguments,
-    "shift": Walk.shift,
-    "unset": Walk.unset,
-    "alias": Walk.alias,
-    "read": Walk.read,
-    "echo": Walk.echo,
-    "printf": Walk.printf,
-    "tee": Walk.tee,
-    "cp": Walk.copy,
-    "mv": Walk.copy,
-    "find": Walk.find,
-    "git": Walk.git,
-    "ls": lambda walk, arguments, scope: [word + "\n" for word in arguments if "*" in word],
-    "pwd": lambda walk, arguments, scope: scope.get("PWD"),
-    "mktemp": lambda walk, arguments, scope: [walk.files.temporary()],
-    "dirname": lambda walk, arguments, scope: [os.path.dirname(word) or "." for word in operands_of(arguments)],
-    "basename": lambda walk, arguments, scope: [os.path.basename(word) for word in operands_of(arguments)[:1]],
-}
-
-
-def gated_calls(call: ShellCall, programs: Programs) -> list[Finding]:
-    if HOOK not in call.folder and not worth_reading(call.command, programs):
-        return []
-    sys.setrecursionlimit(4000)  # Each level of nesting takes a few dozen frames.
-    return Walk(programs).run(call)
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -1967,7 +2030,7 @@ class Record:
             self.private = status.st_uid == os.geteuid() and not status.st_mode & 0o066
             self.fields = json_object(decode(self.data, "replace"))
         except OSError as error:
-            self.broken = error.strerror or str(error)
+            self.broken = cause_of(error)
         except BadPayload as error:
             self.broken = f"it {error}"
         capability = self.fields.get("capability")
@@ -2004,7 +2067,10 @@ class Record:
             (capability, "it holds no capability: none was granted, or it was revoked"),
             (is_one(capability.get("schemaVersion")), "its capability's schemaVersion is not 1"),
             *(
-                (fields.get(key) and capability.get(key) == fields[key], f"it is for another session or release: its {key} differs")
+                (
+                    fields.get(key) and capability.get(key) == fields[key],
+                    f"it is for another session or release: its {key} differs",
+                )
                 for key in bound
             ),
             (cloud, 'it has no grant for the tool "cloud"'),
@@ -2026,7 +2092,9 @@ class Record:
             return ""
         if not (self.capability.get("nonce") and isinstance(self.capability["nonce"], str)):
             return "its single use has no nonce"
-        return ALREADY_USED if not is_one(self.capability.get("remainingUses")) or os.path.lexists(self.marker()) else ""
+        return (
+            ALREADY_USED if not is_one(self.capability.get("remainingUses")) or os.path.lexists(self.marker()) else ""
+        )
 
     def spend(self) -> str:
         """Take the single use, if that is what this is. Of many parallel callers one gets "", and the rest a reason."""
@@ -2100,7 +2168,9 @@ class Authority:
             or any(record.is_of(session) for record in read_records(tama_folder(), ".session.json"))
         )
         if not self.is_tama:
-            self.records = [record for record in self.records if record.broken] + read_records(own_folder("XDG_STATE_HOME"))
+            self.records = [record for record in self.records if record.broken] + read_records(
+                own_folder("XDG_STATE_HOME")
+            )
 
     def admit(self, now: float) -> tuple[Record | None, list[str]]:
         """The record that admits one call, spent if it is for a single use; or else why none does."""
@@ -2138,11 +2208,6 @@ def log(call: ShellCall, finding: Finding, record: Record | None) -> None:
 # The answer
 
 BLOCKED = f"{HOOK}: BLOCKED: "
-NEEDS_CONSENT = (
-    "`{program}` operates on {provider} cloud instances, and no operation on a cloud instance runs without the "
-    "operator's direct consent. He gives it in the conversation; record it as the Tama session capability "
-    '{{"tool":"cloud"}} with the lifetime he names, which he confirms, then run the command.'
-)
 WITHOUT_TAMA = (
     "Tama is absent from this session, so record nothing yourself: ask the operator, and wait. To consent, he types "
     "this line in the conversation, or without the ! in any terminal (for more than one call, `session` or a time "
@@ -2152,15 +2217,17 @@ WITHOUT_TAMA = (
 
 def decide(call: ShellCall) -> str | None:
     """The reason to refuse a shell call, or None to let it pass."""
-    findings = gated_calls(call, Programs())
+    programs = Programs()
+    matters = HOOK in call.folder or worth_reading(call.command, programs)
+    findings = gated_calls(call, programs) if matters else []
     if not findings:
         return None
-    finding = min(findings, key=lambda found: (not found.forbidden, found.program == "unreadable"))
-    lines = [BLOCKED + finding.reason, *where(finding.place, call)]
+    finding = min(findings, key=lambda found: (found.program != HOOK, found.program == UNREADABLE))
+    lines = [BLOCKED + printable(finding.reason), *where(finding.place, call)]
     if call.trial:
         return "\n".join(lines)
     record = None
-    if not finding.forbidden:
+    if finding.program != HOOK:
         authority = Authority(call.session)
         record, notes = authority.admit(time.time())
         lines += map(printable, notes)
@@ -2194,7 +2261,7 @@ def typed_line(words: list[str]) -> str:
     return " ".join(shlex.quote(word) if word.isprintable() else escaped(word) for word in words)
 
 
-def failing_closed(get_call: Any) -> str | None:
+def failing_closed(get_call: Callable[[], ShellCall | None]) -> str | None:
     """Decide on the call that get_call returns, within the deadline. Whatever goes wrong is a reason to refuse."""
 
     def time_is_up(*_: object) -> None:
@@ -2205,7 +2272,7 @@ def failing_closed(get_call: Any) -> str | None:
         _signal.setitimer(_signal.ITIMER_REAL, MAX_SECONDS, 2)  # A walk cut short leaves 2 seconds for consent.
         try:
             call = get_call()
-            return call and decide(call)  # type: ignore[no-any-return]
+            return decide(call) if call else None
         finally:
             _signal.setitimer(_signal.ITIMER_REAL, 0)
     except BadPayload as error:
@@ -2292,7 +2359,9 @@ def grant(lifetime: str, options: list[str]) -> str:
         kind, seconds = "expires-at", int(lifetime[:-1]) * SECONDS_IN[lifetime[-1]]
     else:
         raise Fault(f"grant takes once, session or a duration such as 90s, 30m or 2h, not: {lifetime}")
-    session = chosen_session(options, "have the agent write the grant to xd://tama_request_session_capability, and confirm it")
+    session = chosen_session(
+        options, "have the agent write the grant to xd://tama_request_session_capability, and confirm it"
+    )
     identity = {"sessionId": session, "controlKey": hashlib.sha256(os.fsencode(session)).hexdigest()}
     capability = {
         **{"schemaVersion": 1, "issuedBy": "operator", "nonce": os.urandom(16).hex(), **identity, "lifetime": kind},
@@ -2318,7 +2387,9 @@ def revoke(options: list[str]) -> str:
     if session is not None:
         return f"Revoked: session {session} has no consent until the next grant."
     in_tama = any(not record.objection(time.time()) for record in read_records(tama_folder()))
-    return "Revoked: no session has a grant until the next one." + f" Consent in Tama still holds: {tamas_way}." * in_tama
+    return (
+        "Revoked: no session has a grant until the next one." + f" Consent in Tama still holds: {tamas_way}." * in_tama
+    )
 
 
 class locked_store:
@@ -2370,7 +2441,9 @@ def status() -> str:
     of_tama = read_records(tama_folder())
     run_by_tama = [record.fields.get("sessionId") for record in of_tama + read_records(tama_folder(), ".session.json")]
     own = [record for record in read_records(store) if record.fields.get("sessionId") not in run_by_tama]
-    consents = [describe(record) + " (Tama)" * (record in of_tama) for record in of_tama + own if not record.objection(now)]
+    consents = [
+        describe(record) + " (Tama)" * (record in of_tama) for record in of_tama + own if not record.objection(now)
+    ]
     sections = {
         "Consent": consents,
         "Last gated calls": logged_calls(store)[-5:],
@@ -2378,7 +2451,8 @@ def status() -> str:
         "Your additions": [operator_programs() + ("" if os.path.lexists(operator_programs()) else " (not there)")],
     }
     return "\n".join(
-        f"{title}:\n" + "\n".join("  " + printable(line) for line in lines or ["none"]) for title, lines in sections.items()
+        f"{title}:\n" + "\n".join("  " + printable(line) for line in lines or ["none"])
+        for title, lines in sections.items()
     )
 
 
@@ -2429,7 +2503,8 @@ def run(arguments: list[str]) -> int:
     try:
         write(1, operator_command(name, rest))
     except (Fault, OSError) as error:
-        write(2, "\n".join([f"{HOOK}: {printable(str(error))}", *getattr(error, "advice", ())]))
+        cause, *advice = error.args if isinstance(error, Fault) else [str(error)]
+        write(2, "\n".join([f"{HOOK}: {printable(cause)}", *advice]))
         return 2
     return 0
 

@@ -1,0 +1,251 @@
+"""Puts the hook into a harness's settings, takes it out again, and proves that it works there.
+
+Each harness is a JSON file in this folder, in the harness's own format, that names the hook by its bare name.
+"""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import shlex
+import stat
+import subprocess
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import block_cloud_instances as hook
+
+Json = dict[str, Any]
+
+
+class Harness(NamedTuple):
+    variable: str  # Moves the settings...
+    default: str  # ...from this folder.
+    file: str
+    caveat: str = ""
+
+
+HARNESSES = {
+    "claude-code": Harness("CLAUDE_CONFIG_DIR", "~/.claude", "settings.json"),
+    "codex": Harness("CODEX_HOME", "~/.codex", "hooks.json", "Codex skips it until you trust it: type /hooks in Codex"),
+    "gemini-cli": Harness("GEMINI_CLI_HOME", "~", ".gemini/settings.json"),
+    "copilot-cli": Harness("COPILOT_HOME", "~/.copilot", f"hooks/{hook.HOOK}.json"),
+}
+COMMAND_KEYS = ("command", "bash")
+
+
+def settings_path(name: str) -> str:
+    if name not in HARNESSES:
+        raise hook.Fault(f"unknown harness: {name} (known: {', '.join(HARNESSES)})")
+    harness = HARNESSES[name]
+    folder = os.path.expanduser(os.environ.get(harness.variable) or harness.default)
+    return os.path.abspath(os.path.join(folder, harness.file))
+
+
+# What is ours in a settings file
+
+
+def declaration(name: str) -> Json:
+    """A harness's declaration, with the paths of this installation in it."""
+    with open(os.path.join(os.path.dirname(__file__), f"{name}.json"), encoding="utf-8") as file:
+        declared: Json = json.load(file)
+    for entry, key, _ in own_hooks(declared):
+        entry[key] = shlex.join(hook.own_command()) + entry[key].removeprefix(hook.HOOK)
+    if "permissions" in declared:
+        declared["permissions"]["deny"] = [edit_rule(hook.own_folder(variable)) for variable in hook.OWN_FOLDERS]
+    return declared
+
+
+def edit_rule(folder: str) -> str:
+    """Claude Code's rule for a folder: a gitignore pattern that starts with ~/ or, from the root, with //."""
+    home = os.path.expanduser("~/")
+    pattern = "~/" + folder[len(home) :] if folder.startswith(home) else "/" + folder
+    return "Edit(" + "".join("\\" + char if char in "\\*?[]" else char for char in pattern) + "/**)"
+
+
+def is_own_rule(rule: Any) -> bool:
+    return rule in [edit_rule(hook.own_folder(variable)) for variable in hook.OWN_FOLDERS] or rule in [
+        f"Edit({base}/{hook.HOOK}/**)" for base in hook.OWN_FOLDERS.values()
+    ]
+
+
+def is_own_command(command: Any) -> bool:
+    """Whether a command starts the hook, by itself or under Python. One that only mentions it is somebody else's."""
+    try:
+        names = [hook.program_name(word) for word in shlex.split(command)] if isinstance(command, str) else []
+    except ValueError:
+        return False
+    if names and names[0].startswith(("python", "pypy")):
+        names = [name for name in names[1:] if not name.startswith("-")]
+    return bool(names) and names[0] in hook.HOOK_NAMES and names[1:2] in ([], ["||"])
+
+
+def own_hooks(node: Any, holder: list[Any] | None = None) -> Iterator[tuple[Json, str, list[Any]]]:
+    """Each entry that starts the hook, with the key of its command and the list that holds it."""
+    if isinstance(node, list):
+        for child in list(node):
+            yield from own_hooks(child, node)
+    elif isinstance(node, dict):
+        key = next((key for key in COMMAND_KEYS if is_own_command(node.get(key))), None)
+        if key and holder is not None:
+            yield node, key, holder
+        elif "hooks" in node:
+            events = node["hooks"]
+            yield from own_hooks(list(events.values()) if isinstance(events, dict) else events)
+
+
+# Changing settings
+
+
+def declared_lists(declared: Json) -> Iterator[tuple[str, str, list[Any]]]:
+    """The lists that a declaration adds to, as (section, key, entries): ("hooks", "PreToolUse", [...])."""
+    for section, value in declared.items():
+        if isinstance(value, dict):
+            yield from ((section, key, entries) for key, entries in value.items())
+
+
+def list_in(settings: Json, section: str, key: str) -> list[Any]:
+    if not isinstance(settings.setdefault(section, {}), dict):
+        raise ValueError(f'"{section}" is not an object')
+    entries = settings[section].setdefault(key, [])
+    if not isinstance(entries, list):
+        raise ValueError(f'"{key}" in "{section}" is not a list')
+    return entries
+
+
+def without_own(entries: list[Any]) -> list[Any]:
+    """The entries of one list but ours. A group that held somebody else's hook too keeps that one."""
+    kept = []
+    for entry in copy.deepcopy(entries):
+        holder = [entry]
+        found = list(own_hooks(holder))
+        for own, _, siblings in found:
+            siblings.remove(own)
+        if holder and not is_own_rule(entry) and not (found and not entry["hooks"]):
+            kept.append(entry)
+    return kept
+
+
+def add(settings: Json, declared: Json) -> None:
+    for section, key, ours in declared_lists(declared):
+        entries = list_in(settings, section, key)
+        if section != "hooks":
+            entries += [rule for rule in ours if rule not in entries]
+        elif ours[0] not in entries or len(list(own_hooks(entries))) > 1:
+            entries[:] = without_own(entries) + ours  # Exactly one entry, for a second would spend a single use too.
+    for key, value in declared.items():
+        settings.setdefault(key, value)
+
+
+def remove(settings: Json, declared: Json) -> None:
+    for section, key, _ in declared_lists(declared):
+        entries = list_in(copy.deepcopy(settings), section, key)
+        if (kept := without_own(entries)) != entries:
+            settings[section][key] = kept
+            if not kept:
+                del settings[section][key]
+            if not settings[section]:
+                del settings[section]
+
+
+def read_settings(path: str) -> tuple[Json, str]:
+    """The settings and their text. A file that is missing or blank holds none."""
+    text = hook.read_file(path)[0].decode() if os.path.exists(path) else ""
+    bare = text.removeprefix("\ufeff")
+    try:
+        settings = hook.parse_json(bare, hook.unique_keys) if bare.strip() else {}
+    except json.JSONDecodeError as error:
+        is_comment = bare.startswith(("//", "/*"), error.pos)
+        raise ValueError(f"line {error.lineno} has a comment" if is_comment else f"it is not JSON: {error}") from None
+    if not isinstance(settings, dict):
+        raise ValueError("it is not a JSON object")
+    return settings, text
+
+
+def write_settings(path: str, settings: Json, old_text: str) -> None:
+    """Replace the file that the path leads to, keeping its mode, owner, indentation and line ends."""
+    target = os.path.realpath(path)
+    indents = [line[: len(line) - len(line.lstrip())] for line in old_text.splitlines() if line.lstrip()[:1] == '"']
+    text = json.dumps(settings, indent=next(filter(None, indents), "  "), ensure_ascii=False, allow_nan=False) + "\n"
+    text = text.encode("utf-8", "backslashreplace").decode().replace("\n", "\r\n" if "\r\n" in old_text else "\n")
+    old = os.stat(target) if os.path.exists(target) else None
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    hook.replace_file(target, text, stat.S_IMODE(old.st_mode) if old else 0o600)
+    if old and os.geteuid() == 0:
+        os.chown(target, old.st_uid, old.st_gid)
+
+
+def change(name: str, adding: bool) -> bool:
+    """Add or remove the hook's entries. Returns whether that changed anything."""
+    path, declared = settings_path(name), declaration(name)
+    try:
+        before, text = read_settings(path)
+        settings = copy.deepcopy(before)
+        (add if adding else remove)(settings, declared)
+        if settings == before:
+            return False
+        if os.path.basename(path).startswith(hook.HOOK) and set(settings) <= {"version"} and not os.path.islink(path):
+            os.unlink(path)  # The file is the hook's own, and nothing else is in it.
+        else:
+            write_settings(path, settings, text)
+    except (OSError, ValueError) as error:
+        advice = f"{'Add' if adding else 'Remove'} this by hand:\n{json.dumps(declared, indent=2)}"
+        raise hook.Fault(f"{path} is left untouched: {hook.cause_of(error)}", advice) from None
+    return True
+
+
+def install(name: str) -> str:
+    path, caveat = hook.printable(settings_path(name)), HARNESSES[name].caveat
+    done = f"Installed in {path}. It holds from the next session." if change(name, True) else f"Already in {path}."
+    return f"{done}\n{caveat}." if caveat else done
+
+
+def uninstall(name: str) -> str:
+    path = hook.printable(settings_path(name))
+    return f"Removed from {path}." if change(name, False) else f"Not installed in {path}."
+
+
+# Proving that it works
+
+
+def probe(command: str) -> str:
+    """Pipe a provider call into a command from the settings. Returns what is wrong, or "" if it is refused."""
+    call = {"hook_event_name": hook.PROBE_EVENT, "tool_name": "Bash", "tool_input": {"command": "gcloud version"}}
+    try:
+        done = subprocess.run(
+            ["/bin/sh", "-c", command], input=json.dumps(call).encode(), capture_output=True, timeout=10
+        )
+    except subprocess.TimeoutExpired:
+        return "it gave no answer in 10 seconds"
+    if done.returncode == 2 and f"{hook.BLOCKED}`gcloud`".encode() in done.stdout:
+        return ""
+    said = hook.decode(done.stderr, "replace").strip().splitlines()
+    return f"exit status {done.returncode} on a provider call" + (f": {said[0]}" if said else "")
+
+
+def is_switched_off(settings: Json) -> bool:
+    gemini = settings.get("hooksConfig")
+    return settings.get("disableAllHooks") is True or (isinstance(gemini, dict) and gemini.get("enabled") is False)
+
+
+def state_of(name: str) -> str:
+    path = settings_path(name)
+    try:
+        settings = read_settings(path)[0]
+        section, event, _ = next(declared_lists(declaration(name)))
+        commands = [entry[key] for entry, key, _ in own_hooks(list_in(settings, section, event))]
+    except (OSError, ValueError) as error:
+        return f"unknown, for {path} cannot be read: {hook.cause_of(error)}"
+    if not commands:
+        return "not installed"
+    if is_switched_off(settings):
+        return f"installed, but {path} switches all hooks off"
+    if fault := next(filter(None, map(probe, commands)), ""):
+        return f"BROKEN in {path}: {fault}"
+    caveat = HARNESSES[name].caveat
+    return f"installed in {path}, and it refuses a provider call" + (f". {caveat}" if caveat else "")
+
+
+def report() -> list[str]:
+    return [f"{name}: {state_of(name)}" for name in HARNESSES]
