@@ -37,6 +37,7 @@ TOO_LONG = f"it is past the limit of {MAX_BYTES // 1024} KiB of text"
 TOO_DEEP = f"it is past the limit of {MAX_DEPTH} levels of nesting"
 TOO_SLOW = f"reading it went past the limit of {MAX_SECONDS} seconds"
 UNKNOWN = "\uffff"  # In a word's value, stands for whatever only the running shell can know.
+BREAK = "\0"  # In a word's value, parts one field from the next.
 
 
 class Fault(Exception):
@@ -528,6 +529,15 @@ def is_assignment(word: str) -> bool:
     return bool(equals) and name.rstrip("+").partition("[")[0].isidentifier()
 
 
+def expand_braces(word: str) -> str:
+    """The fields of a short, unquoted word with one {a,b} in it."""
+    head, _, rest = word.partition("{")
+    choices, closed, tail = rest.partition("}")
+    if not closed or "," not in choices or len(word) > 256 or is_assignment(word):
+        return word
+    return BREAK.join(head + choice + tail for choice in choices.split(","))
+
+
 def unescape(text: str) -> str:
     """Resolve the backslash escapes of $'...' and printf that bear on where words and commands end."""
     pieces = text.split("\\\\")
@@ -701,7 +711,8 @@ class Reader:
         operator = self.accept(self.peek())
         raw, target = self.peek(), self.word()
         if operator in ("<<", "<<-"):
-            delimiter = "".join(part if isinstance(part, str) else "$" + part.name for part in target)
+            literal = [part for part in target if isinstance(part, str)]
+            delimiter = "".join(literal) if literal == target else raw.replace('"', "")
             target = []
             self.heredocs.append((operator + ("'" if set(raw) & set("'\"\\") else ""), delimiter, target))
         segment.redirections.append(((descriptor if descriptor not in "01" else "") + operator, target))
@@ -846,7 +857,9 @@ class Reader:
             if token in OPERATORS:
                 self.fail()
             self.token, end = None, self.end
-            parts += [token] if SPECIAL.isdisjoint(token) else self.scan("word", self.start, False, end)[0]
+            parts += (
+                [expand_braces(token)] if SPECIAL.isdisjoint(token) else self.scan("word", self.start, False, end)[0]
+            )
             if not (token[-1] in "@!?*+" and self.text[end] == "("):
                 return parts
             pattern, end = self.enclosed("(", end + 1, quoted=False)
@@ -983,7 +996,6 @@ COMPOUNDS = {
 # ---------------------------------------------------------------------------------------------------------------------
 # What the walk knows: findings, variables and files
 
-BREAK = "\0"  # Parts the fields within one value. No word of a shell can hold it.
 MAX_VALUES = 32
 MAX_FILE_BYTES = 16 << 20
 FREE_STEPS = 10_000  # After this many segments, a function or script is not walked twice with the same arguments.
@@ -1069,15 +1081,17 @@ class Scope:
         return scope
 
     def worth_keeping(self, values: list[str]) -> list[str]:
-        """The values, if they are few and short. Or else some that name a provider, and some short ones."""
+        """The values or, if they are too many, the first ones, with those that name a provider ahead of the rest."""
         values = list(dict.fromkeys(values)) or [UNKNOWN]
-        if len(values) <= MAX_VALUES and sum(map(len, values)) <= 4096:
+        if len(values) <= MAX_VALUES:
             return values
         programs = self.walk.programs
-        named = list(filter(programs.named_in, values)) if programs.named_in(" ".join(values)) else []
-        named.sort(key=lambda value: program_name(value.replace(BREAK, " ").partition(" ")[0]) not in programs.gated)
-        short = [value for value in values if len(value) <= 1024]
-        return list(dict.fromkeys([UNKNOWN, *named[:MAX_VALUES], *short]))[: MAX_VALUES + 1]
+        if programs.named_in(" ".join(values)):
+            values.sort(key=lambda value: not programs.named_in(value))
+            values.sort(
+                key=lambda value: program_name(value.replace(BREAK, " ").partition(" ")[0]) not in programs.gated
+            )
+        return list(dict.fromkeys([*values[: MAX_VALUES - 1], UNKNOWN]))
 
 
 class File(str):
@@ -1166,7 +1180,6 @@ def folders_holding(name: str, scope: Scope) -> list[str]:
 
 
 def gated_calls(call: ShellCall, programs: Programs) -> list[Finding]:
-    sys.setrecursionlimit(4000)  # Each level of nesting takes a few dozen frames.
     walk = Walk(programs)
     scope, folder = Scope(walk), os.path.abspath(call.folder)
     known = {"PWD": folder, "HOME": os.path.expanduser("~"), "SHELL": "sh", "BASH": "bash"}
@@ -1201,8 +1214,13 @@ def walk_text(text: str, scope: Scope, path: str = "", fits: bool = True) -> Out
     return walk_body(parsed[text, path], scope)
 
 
-def walk_body(segments: list[Segment], scope: Scope) -> Output:
-    return [piece for segment in segments for piece in walk_segment(segment, scope)]
+def walk_body(segments: list[Segment], scope: Scope, after_success: bool = False) -> Output:
+    output: Output = []
+    for segment in segments:
+        if after_success:
+            scope[IF_CD_FAILS] = []
+        output += walk_segment(segment, scope)
+    return output
 
 
 def walk_segment(segment: Segment, scope: Scope) -> Output:
@@ -1248,9 +1266,10 @@ def walk_construct(segment: Segment, scope: Scope) -> Output:
     if kind == "pipeline":
         return walk_pipeline(segment.body, scope)
     branch = scope.inner()
-    if kind == "and":
-        branch[IF_CD_FAILS] = []
-    output = walk_loop(segment, items, branch) if kind == "loop" else walk_body(segment.body, branch)
+    if kind == "loop":
+        output = walk_loop(segment, items, branch)
+    else:
+        output = walk_body(segment.body, branch, after_success=kind == "and")
     scope.merge(branch)
     return output
 
@@ -1283,7 +1302,7 @@ def walk_command(segment: Segment, scope: Scope) -> Output:
         name, values = assignment(word, elements, scope)
         before.setdefault(name, scope[name])
         scope[name] = values
-    if not segment.words or any(segment.words[0] == [name] for name in DECLARATIONS):
+    if not segment.words:
         return [] if segment.assignments else scope.input  # $(< file) prints the file.
     output: Output = []
     variants = combinations(choices)
@@ -1292,7 +1311,8 @@ def walk_command(segment: Segment, scope: Scope) -> Output:
         output += invoke([field for fields in variant for field in fields], branch)
         if branch is not scope:
             scope.merge(branch)
-    scope.variables.update(before)
+    if not any(segment.words[0] == [name] for name in DECLARATIONS):
+        scope.variables.update(before)  # Assignments before any other command hold for that one alone.
     return output
 
 
@@ -1360,7 +1380,7 @@ def combinations(choices: list[list[Any]]) -> list[list[Any]]:
 def fields_of(word: Word, scope: Scope, is_argument: bool = False) -> list[list[str]]:
     """Each list of arguments that a word may give."""
     if len(word) == 1 and isinstance(word[0], str):
-        choices = [[word[0]]]
+        choices = [word[0].split(BREAK)]
     else:
         choices = [cut_into_fields(value, word, is_argument) for value in values_of(word, scope, split=True)]
     for fields in choices:
@@ -1384,14 +1404,15 @@ def cut_into_fields(value: str, word: Word, is_argument: bool) -> list[str]:
 
 def values_of(word: Word, scope: Scope, split: bool = False) -> list[str]:
     """Each text that a word may expand to. Its substitutions are walked on the way."""
-    choices = []
+    choices, size = [], 0
     for part in word:
         values = [part] if isinstance(part, str) else expand(part, scope)
         if split and isinstance(part, Expansion) and not part.quoted:
             values = [value.translate(BLANKS_TO_BREAKS) for value in values]
         choices.append(values)
-        scope.walk.bytes_expanded += max(map(len, values))
-    if scope.walk.bytes_expanded > 256 * MAX_BYTES:  # Values can double with every line.
+        size += max(map(len, values))
+    scope.walk.bytes_expanded += size
+    if size > 4 * MAX_BYTES or scope.walk.bytes_expanded > 256 * MAX_BYTES:  # Values can double with every line.
         raise Unreadable(TOO_LONG)
     return list(dict.fromkeys(map("".join, combinations(choices))))
 
@@ -1458,7 +1479,13 @@ def assignment(word: Word, elements: list[Word] | None, scope: Scope) -> tuple[s
     if name != target:
         glue = BREAK if elements is not None or "[" in target else ""
         values = [new if old in ("", UNKNOWN) else old + glue + new for old, new in combinations([scope[name], values])]
-    return name, values
+    grown = [old for old in scope[name] if len(old) > 2048]
+    return name, [shortened(value, scope) if any(old in value for old in grown) else value for value in values]
+
+
+def shortened(value: str, scope: Scope) -> str:
+    """A value without its middle, unless that names a provider. So one that grows line by line costs linear time."""
+    return value if scope.walk.programs.named_in(value[500:-500]) else value[:512] + UNKNOWN + value[-512:]
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -1469,7 +1496,7 @@ def start(words: list[str], scope: Scope) -> Output:
     """Walk the builtin, launcher, script or provider that these words start."""
     for at, word in enumerate(words):
         if is_assignment(word):
-            scope[word.partition("=")[0]] = [word.partition("=")[2]]
+            define([word], scope)
         elif not may_vanish(word):
             return start_program(word, words[at + 1 :], scope)
     return []
@@ -1865,9 +1892,9 @@ def unset(arguments: list[str], scope: Scope) -> None:
             scope[name] = []
 
 
-def alias(arguments: list[str], scope: Scope) -> None:
-    for name, _, text in (word.partition("=") for word in arguments if "=" in word):
-        scope["alias " + name] = [text]
+def define(arguments: list[str], scope: Scope, prefix: str = "") -> None:
+    for name, _, value in (word.partition("=") for word in arguments if "=" in word):
+        scope[prefix + name] = [value]
 
 
 def read(arguments: list[str], scope: Scope) -> None:
@@ -1929,8 +1956,10 @@ def find(arguments: list[str], _: Scope) -> Output:
 
 BUILTINS: dict[str, Callable[[list[str], Scope], Output | None]] = {
     **{"cd": change_folder, "pushd": push_folder, "popd": pop_folder, "set": set_arguments, "shift": shift},
-    **{"unset": unset, "alias": alias, "read": read, "echo": echo, "printf": printf, "tee": tee},
+    **{"unset": unset, "read": read, "echo": echo, "printf": printf, "tee": tee},
     **{"cp": copy, "mv": copy, "find": find},
+    **dict.fromkeys(DECLARATIONS, define),
+    "alias": lambda words, scope: define(words, scope, "alias "),
     "pwd": lambda _, scope: scope["PWD"],
     "mktemp": lambda _, scope: [temporary_path(scope)],
     "ls": lambda words, _: [word + "\n" for word in words if "*" in word],
@@ -2168,9 +2197,7 @@ class Authority:
             or any(record.is_of(session) for record in read_records(tama_folder(), ".session.json"))
         )
         if not self.is_tama:
-            self.records = [record for record in self.records if record.broken] + read_records(
-                own_folder("XDG_STATE_HOME")
-            )
+            self.records += read_records(own_folder("XDG_STATE_HOME"))
 
     def admit(self, now: float) -> tuple[Record | None, list[str]]:
         """The record that admits one call, spent if it is for a single use; or else why none does."""
@@ -2268,6 +2295,7 @@ def failing_closed(get_call: Callable[[], ShellCall | None]) -> str | None:
         raise Deadline(TOO_SLOW)
 
     try:
+        sys.setrecursionlimit(4000)  # Each level of nesting takes a few dozen frames.
         _signal.signal(_signal.SIGALRM, time_is_up)
         _signal.setitimer(_signal.ITIMER_REAL, MAX_SECONDS, 2)  # A walk cut short leaves 2 seconds for consent.
         try:

@@ -127,15 +127,26 @@ def without_own(entries: list[Any]) -> list[Any]:
     return kept
 
 
+def add_hook(entries: list[Any], declared: Json) -> None:
+    """Leave exactly one entry, for a second would spend a single use too. One that is there keeps its other keys."""
+    (wanted, key, _), found = next(own_hooks([declared])), list(own_hooks(entries))
+    group = next((entry for entry in entries if list(own_hooks([entry]))), {})
+    if len(found) == 1 and group.get("matcher") == declared["matcher"]:
+        entry = found[0][0]
+        entry.update({**wanted, **entry, **{name: wanted[name] for name in (key, "onFailure") if name in wanted}})
+    else:
+        entries[:] = [*without_own(entries), declared]
+
+
 def add(settings: Json, declared: Json) -> None:
+    for key, value in declared.items():
+        settings.setdefault(key, {} if isinstance(value, dict) else value)
     for section, key, ours in declared_lists(declared):
         entries = list_in(settings, section, key)
-        if section != "hooks":
+        if section == "hooks":
+            add_hook(entries, ours[0])
+        else:
             entries += [rule for rule in ours if rule not in entries]
-        elif ours[0] not in entries or len(list(own_hooks(entries))) > 1:
-            entries[:] = without_own(entries) + ours  # Exactly one entry, for a second would spend a single use too.
-    for key, value in declared.items():
-        settings.setdefault(key, value)
 
 
 def remove(settings: Json, declared: Json) -> None:

@@ -1,0 +1,2 @@
+CLI=gcloud
+run() { "$@"; }

@@ -1,0 +1,4 @@
+#!/usr/bin/env python3
+NOTE = """
+gcloud compute instances list
+"""

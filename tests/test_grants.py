@@ -1,0 +1,193 @@
+"""Consent without Tama: grant, revoke, status and the log."""
+
+import calendar
+import json
+import os
+import shutil
+import stat
+import subprocess
+import time
+
+import pytest
+from support import CALL, FIRST_LINE, TESTS, load_cases, write
+
+
+def grant(hook, lifetime="session", session="s-1"):
+    return hook.says("grant", lifetime, "--session", session)
+
+
+def records(hook):
+    return list(hook.state.glob("*.override.json"))
+
+
+def logged(hook):
+    return [json.loads(line) for line in (hook.state / "log.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("session", ["s-1", "a b'c\"$(touch pwned)", "../../x", "-x", "é\n\x1b", "s" * 999])
+def test_line_in_the_refusal_grants_one_call(hook, session):
+    first, advice, line = hook.refusal(session=session).splitlines()
+    assert first == FIRST_LINE
+    assert "Tama is absent" in advice and "record nothing yourself" in advice
+    subprocess.run([shutil.which("bash"), "-c", line.removeprefix("! ")], env=hook.env, cwd=hook.home, check=True)
+    assert hook.refusal(session=session) == ""
+    assert "already used" in hook.refusal(session=session)
+    assert [path.name for path in hook.home.iterdir()] == [".local"]
+
+
+@pytest.mark.parametrize(
+    ("lifetime", "seconds"), [("90s", 90), ("30m", 1800), ("2h", 7200), ("session", 43200), ("once", 43200)]
+)
+def test_grant_says_until_when(hook, lifetime, seconds):
+    before = time.time()
+    (line,) = grant(hook, lifetime).splitlines()
+    expiry = json.loads(records(hook)[0].read_text())["capability"]["expiresAt"]
+    assert f"until {expiry}" in line
+    assert before - 1 <= calendar.timegm(time.strptime(expiry, "%Y-%m-%dT%H:%M:%SZ")) - seconds <= time.time() + 1
+    assert hook.refusal() == ""
+    assert bool(hook.refusal()) == (lifetime == "once")
+    assert hook.refusal(session="s-2")
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["30"], ["0m"], ["-5m"], ["1.5h"], ["forever"], ["once", "--session"], ["once", "x"]]
+)
+def test_bad_grant(hook, arguments):
+    hook.env["CODEX_SESSION_ID"] = "s-1"
+    assert hook.fails("grant", *arguments).count("\n") == 1
+    assert hook.refusal()
+
+
+@pytest.mark.parametrize("variable", ["CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "COPILOT_AGENT_SESSION_ID"])
+def test_session_from_the_harness(hook, variable):
+    hook.env[variable] = "s-1"
+    hook.says("grant", "30m")
+    assert hook.refusal() == ""
+    hook.says("revoke")
+    assert hook.refusal()
+
+
+def test_no_session_or_two(hook):
+    assert "no session id" in hook.fails("grant", "once")
+    hook.env.update(CLAUDE_CODE_SESSION_ID="a", CODEX_SESSION_ID="b")
+    assert "different session ids" in hook.fails("grant", "once")
+    assert "session s-1" in hook.says("grant", "--session=s-1", "once")
+
+
+def test_new_grant_replaces_the_old(hook):
+    grant(hook)
+    grant(hook, "once")
+    assert [bool(hook.refusal()), bool(hook.refusal())] == [False, True]
+
+
+def test_revoke(hook):
+    for session in "abc":
+        grant(hook, session=session)
+    hook.says("revoke", "--session", "a")
+    assert [bool(hook.refusal(session=session)) for session in "abc"] == [True, False, False]
+    hook.says("revoke", "--all")
+    assert all(hook.refusal(session=session) for session in "abc")
+
+
+def test_store_is_private(hook):
+    hook.env["XDG_STATE_HOME"] = str(hook.home / "state")
+    hook.run("grant", "once", "--session", "s-1", umask=0)
+    assert hook.refusal(umask=0) == ""
+    paths = list((hook.home / "state").rglob("*"))
+    assert len(paths) == 5  # The folder, a record, the log, the folder of marks and one mark.
+    assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o700, 0o600}
+
+
+def test_dead_grant_is_cleared_and_stays_dead(hook):
+    grant(hook, "once")
+    (path,) = records(hook)
+    backup = path.read_bytes()
+    assert hook.refusal() == ""
+    old_mark = write(hook.state / "spent/old", "")
+    tamas_mark = write(hook.state / "spent-tama/old", "")
+    for mark in (old_mark, tamas_mark):
+        os.utime(mark, (0, 0))
+    grant(hook, session="s-2")
+    assert (path.exists(), old_mark.exists(), tamas_mark.exists()) == (False, False, True)
+    write(path, backup, 0o600)
+    assert "already used" in hook.refusal()
+
+
+@pytest.mark.parametrize("sign", ["variable", "a.override.json", "a.session.json"])
+def test_where_tama_runs_only_its_record_counts(hook, sign):
+    grant(hook)
+    if sign == "variable":
+        hook.env["TAMA_AGENT_ID"] = "claude"
+    else:
+        hook.record(sign, outer={"capability": None})
+    reason = hook.refusal()
+    assert reason.startswith(FIRST_LINE) and "Tama is absent" not in reason
+    assert "xd://tama_request_session_capability" in hook.fails("grant", "once", "--session", "s-1")
+    assert "tama sessions capability revoke" in hook.fails("revoke", "--session", "s-1")
+
+
+def test_tama_running_another_session_changes_nothing(hook):
+    hook.record(session="s-2")
+    grant(hook)
+    assert hook.refusal() == ""
+    assert "Consent in Tama still holds" in hook.says("revoke", "--all")
+
+
+def test_consent_never_lets_the_agent_consent(hook):
+    grant(hook, "once")
+    for case in load_cases():
+        if case.name.startswith("self-consent"):
+            assert bool(hook.refusal(case.command)) == (case.verdict == "refuse"), case.name
+    assert hook.refusal("ls", cwd=hook.state)
+    assert hook.refusal() == ""
+
+
+def test_log_holds_no_arguments(hook):
+    hook.refusal("aws configure set key SECRET")
+    hook.refusal("echo aws SECRET")
+    grant(hook, "once")
+    nonce = json.loads(records(hook)[0].read_text())["capability"]["nonce"]
+    hook.refusal(CALL + " SECRET")
+    assert [[entry[key] for key in ("session", "program", "verdict", "grant")] for entry in logged(hook)] == [
+        ["s-1", "aws", "refuse", ""],
+        ["s-1", "gcloud", "pass", f"single-use {nonce}"],
+    ]
+    assert "SECRET" not in str(logged(hook))
+
+
+def test_log_is_bounded(hook):
+    for _ in range(2):
+        write(hook.state / "log.jsonl", "x" * 300_000)
+        hook.refusal()
+    assert len(logged(hook)) == 1
+    assert sum(path.stat().st_size for path in hook.state.iterdir()) < 301_000
+
+
+@pytest.mark.parametrize("obstacle", [os.mkdir, os.mkfifo])
+def test_log_that_cannot_be_written_changes_no_verdict(hook, obstacle):
+    grant(hook, "once")
+    obstacle(hook.state / "log.jsonl")
+    assert hook.refusal() == ""
+    assert hook.refusal().startswith(FIRST_LINE)
+
+
+def test_status(hook):
+    grant(hook, "once", "mine")
+    grant(hook, "once", "spent")
+    hook.record(session="tamas")
+    hook.refusal(session="spent")
+    consent, rest = hook.says("status").split("Last gated calls:")
+    assert "session mine may make one provider call until 2" in consent
+    assert "session tamas may make provider calls until consent is revoked (Tama)" in consent
+    assert "spent" not in consent
+    assert "pass  gcloud  session spent" in rest and str(hook.additions) in rest
+
+
+def test_released_store_opens_whole(hook):
+    """stored/ holds a state folder in each released format. Never change one; add the next beside it."""
+    shutil.copytree(TESTS / "stored" / "format-1", hook.state)
+    for path in records(hook):
+        path.chmod(0o600)
+    assert "2027-01-02T10:00:00Z  refuse  aws  session lasting" in hook.says("status")
+    assert hook.refusal(session="lasting") == ""
+    assert "already used" in hook.refusal(session="spent")

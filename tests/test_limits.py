@@ -1,0 +1,97 @@
+"""Below the limits any shape gets its true verdict; past one, text is judged by what it names."""
+
+import resource
+import shlex
+import subprocess
+import sys
+
+import pytest
+from shapes import SHAPES, shaped
+from support import CALL, FIRST_LINE, write
+
+
+def cap_memory():
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_AS, (200 << 20, 200 << 20))
+
+
+def nested(template, levels, inner):
+    for _ in range(levels):
+        inner = template.replace("TEXT", inner)
+    return inner
+
+
+@pytest.mark.parametrize("size", [10_000, 100_000])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_large_command_under_a_memory_cap(hook, shape, size):
+    assert hook.refusal(shaped(shape, size) + "echo gcloud", preexec_fn=cap_memory) == ""
+    assert hook.refusal(shaped(shape, size) + CALL, preexec_fn=cap_memory).startswith(FIRST_LINE)
+
+
+def test_text_limit(hook):
+    padding = "#" * (256 * 1024 - len("\necho aws"))
+    assert hook.refusal(padding + "\necho aws") == ""
+    assert "limit of 256 KiB" in hook.refusal(padding + "#\necho aws")
+    assert hook.refusal(padding + "#\necho jaws ./run.sh; ./run.sh") == ""
+
+
+def test_scripts_share_the_text_limit(hook):
+    for name in "ab":
+        write(hook.home / f"{name}.sh", f"#{name * 150_000}\necho aws\n")
+    assert hook.refusal("sh a.sh; sh a.sh", cwd=hook.home) == ""
+    assert "limit of 256 KiB" in hook.refusal("sh a.sh; sh b.sh", cwd=hook.home)
+
+
+def test_name_far_into_a_long_script(hook):
+    write(hook.home / "long.sh", "true\n" * 200_000 + CALL)
+    assert "limit of 256 KiB" in hook.refusal("sh long.sh", cwd=hook.home)
+
+
+def test_archive_after_a_script_is_no_text(hook):
+    write(hook.home / "setup.sh", b"#!/bin/sh\n" + b"echo unpacking\n" * 50 + b"\0 az " * 100_000)
+    assert hook.refusal("sh setup.sh", cwd=hook.home) == ""
+
+
+@pytest.mark.parametrize(
+    "template", ['echo "$(TEXT)"', "( TEXT )", "if true; then TEXT; fi", "nohup TEXT", "eval TEXT"]
+)
+def test_nesting_limit(hook, template):
+    assert hook.refusal(nested(template, 32, "echo aws")) == ""
+    assert hook.refusal(nested(template, 32, CALL)).startswith(FIRST_LINE)
+    for levels in (33, 3000):
+        assert "limit of 32 levels" in hook.refusal(nested(template, levels, "echo aws"))
+        assert hook.refusal(nested(template, levels, "./run.sh")) == ""
+
+
+def test_shells_within_shells(hook):
+    command = CALL
+    for shell in ("bash", "sh", "zsh", "dash", "ksh", "bash", "sh"):
+        command = f"{shell} -c {shlex.quote(command)}"
+    assert hook.refusal(command).startswith(FIRST_LINE)
+
+
+def test_call_at_the_end_of_too_many_scripts(hook):
+    for number in range(40):
+        write(hook.home / f"{number}.sh", f"sh {number + 1}.sh" if number < 39 else CALL)
+    assert "limit of 32 levels" in hook.refusal("sh 0.sh", cwd=hook.home)
+
+
+def test_value_that_doubles(hook):
+    assert "limit of 256 KiB" in hook.refusal("x='aws '\n" + 'x="$x$x"\n' * 60, preexec_fn=cap_memory)
+
+
+def test_value_that_names_a_provider_among_many(hook):
+    assert hook.refusal(f"for t in {' '.join(f'tool{n}' for n in range(99))} gcloud; do $t; done").startswith(
+        FIRST_LINE
+    )
+
+
+def test_deadline(hook):
+    endless = "sudo --unknown " * 31  # Each of these can be read in two ways.
+    assert "limit of 5 seconds" in hook.refusal(endless + "echo a aws")
+
+
+def test_payload_that_never_ends(hook):
+    with subprocess.Popen(hook.argv, env=hook.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.wait(60) == 2
+        assert b"limit of 5 seconds" in process.stdout.read()

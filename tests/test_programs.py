@@ -1,0 +1,135 @@
+"""programs.json and the operator's additions."""
+
+import json
+import shutil
+import sys
+
+import pytest
+from support import CALL, FIRST_LINE, PROJECT, ROOT, Hook, write
+
+NAMES = {
+    "Google Cloud": ["gcloud", "gcloud.py"],
+    "AWS": ["aws", "aws2", "python -m awscli", "docker run public.ecr.aws/aws-cli/aws-cli"],
+    "Microsoft Azure": ["az", "python -m azure.cli"],
+    "Vast.ai": ["vastai", "vast.py", "python -m vastai.cli.main"],
+    "RunPod": ["runpodctl", "RunPodCtl.EXE"],
+    "DigitalOcean": ["doctl", "docker run digitalocean/doctl"],
+    "Hetzner Cloud": ["hcloud", "docker run hetznercloud/cli"],
+    "Oracle Cloud": ["oci", "python -m oci_cli.cli", "docker run ghcr.io/oracle/oci-cli"],
+    "IBM Cloud": ["ibmcloud", "bx", "bluemix"],
+    "Linode": ["linode-cli", "linode", "lin", "python -m linodecli", "docker run linode/cli"],
+}
+
+
+@pytest.fixture
+def copied(tmp_path):
+    """The script and programs.json, copied anywhere."""
+    for name in ("block_cloud_instances.py", "programs.json"):
+        shutil.copy(ROOT / name, tmp_path)
+    return Hook([sys.executable, tmp_path / "block_cloud_instances.py"], tmp_path)
+
+
+@pytest.mark.parametrize(("provider", "commands"), NAMES.items())
+def test_refusal_names_program_and_provider(hook, provider, commands):
+    for command in commands:
+        assert f"`{commands[0]}` operates on {provider} cloud" in hook.refusal(command + " list")
+
+
+def test_copied_script_is_a_working_hook(copied):
+    assert copied.refusal().startswith(FIRST_LINE)
+    assert copied.refusal("echo gcloud") == ""
+
+
+def test_without_bashlex_text_is_judged_by_what_it_names(copied):
+    copied.argv.insert(1, "-S")
+    assert "bashlex is not installed" in copied.refusal("echo gcloud")
+    assert copied.refusal("./run.sh") == ""
+
+
+@pytest.mark.parametrize(("content", "cause"), [(None, "No such file"), ("{}", "no provider"), ("", "line 1")])
+def test_broken_shipped_file_refuses_every_shell_call(copied, content, cause):
+    path = copied.home / "programs.json"
+    path.unlink() if content is None else path.write_text(content)
+    reason = copied.refusal("ls")
+    assert str(path.resolve()) in reason and cause in reason
+    assert copied.answer({"tool_name": "Read"}) == ""
+
+
+def test_crash_is_a_refusal(copied):
+    script = copied.argv[1]
+    with open(script, encoding="utf-8") as file:
+        source = file.read()
+    with open(script, "w", encoding="utf-8") as file:
+        file.write(source.replace("sys.setrecursionlimit(4000)", "1 / 0"))
+    assert (
+        copied.refusal("echo aws")
+        == "block-cloud-instances: BLOCKED: the hook failed: ZeroDivisionError: division by zero"
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"providers": {},}', "line 1"),
+        ('{"providers": {}, "providers": {}}', '"providers" stands twice'),
+        ("{}".encode("utf-16"), "not UTF-8"),
+        ([], "must be an object"),
+        ({"provider": {}}, 'unknown key "provider"'),
+        ({"providers": {"gsutil": {}}}, '"gsutil" needs a name and a "provider"'),
+        ({"providers": {"gsutil": {"provider": "G", "names": "gs"}}}, '"names" of "gsutil" must be a list'),
+        ({"providers": {"gcloud": None}}, '"gcloud" must be an object'),
+        ({"providers": {"doctl": {"help_is_value": False}}}, "cannot be changed"),
+        ({"launchers": {"mine": {"runs": "fast"}}}, "must be one of words"),
+        ({"exempt": ["gcloud"]}, "cannot be exempt"),
+        ({"exempt": ["/usr/local/bin/aws"]}, "cannot be exempt"),
+        ({"exempt": ["sudo"]}, "cannot be exempt"),
+        ({"exempt": ["block-cloud-instances"]}, "cannot be exempt"),
+        ({"exempt": ["scripts/up.sh"]}, "needs an absolute path"),
+    ],
+)
+def test_mistake_names_the_file_and_the_fault(hook, content, cause):
+    hook.add_programs(content)
+    reason = hook.refusal("ls")
+    assert str(hook.additions) in reason and cause in reason and "\n" not in reason
+
+
+def test_added_provider(hook):
+    assert hook.refusal("gsutil ls") == ""
+    additions = {"providers": {"gsutil": {"provider": "Google Cloud"}, "aws": {"names": ["awslocal"]}}}
+    hook.add_programs(json.dumps(additions, indent=1).replace("\n", "\r\n").encode("utf-8-sig"))
+    assert "`gsutil` operates on Google Cloud" in hook.refusal("sudo gsutil ls")
+    assert all("`aws` operates" in hook.refusal(name) for name in ("aws", "aws2", "awslocal"))
+    assert hook.refusal("gsutil --help") == ""
+
+
+def test_added_launcher(hook):
+    assert hook.refusal(f"vault-run exec -r ops prod {CALL}") == ""
+    hook.add_programs({"launchers": {"vault-run exec": {"operands": 1, "value": "-r"}, "podman wrap": {}}})
+    assert hook.refusal(f"vault-run exec -r ops prod {CALL}").startswith(FIRST_LINE)
+    assert hook.refusal(f"podman wrap {CALL}").startswith(FIRST_LINE)
+    assert hook.refusal("vault-run exec -r aws gcloud ls") == ""
+
+
+def test_exempt_script(hook):
+    hook.add_programs({"exempt": [str(PROJECT / "scripts/up.sh")]})
+    assert hook.refusal("cd scripts && ./up.sh && bash release.sh") == ""
+    assert hook.refusal("scripts/deploy")
+    assert hook.refusal(f"scripts/up.sh; {CALL}")
+    assert hook.refusal(f"echo {CALL} >> scripts/up.sh; scripts/up.sh")
+
+
+def test_stado_is_not_read_even_as_a_script(hook):
+    for name in ("stado", "other"):
+        write(hook.home / name, '#!/bin/sh\n"$@"\n')
+    assert hook.refusal(f"./stado {CALL}; sh stado {CALL}", cwd=hook.home) == ""
+    assert hook.refusal(f"./other {CALL}", cwd=hook.home)
+
+
+def test_additions_follow_xdg(hook):
+    hook.env["XDG_CONFIG_HOME"] = str(hook.home / "elsewhere")
+    path = write(
+        hook.home / "elsewhere/block-cloud-instances/programs.json", '{"providers": {"x1": {"provider": "X"}}}'
+    )
+    assert "`x1`" in hook.refusal("x1 up")
+    assert str(path) in hook.says("status")
+    assert "operator's own" in hook.refusal(f"rm {path}")

@@ -1,0 +1,84 @@
+"""Random nestings against real bash, and random text against the hook's own promises."""
+
+import shlex
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from real_bash import RealBash
+from support import PROJECT, findings, load_cases
+
+import block_cloud_instances as hook
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+LEAVES = (
+    *("gcloud list", "'az' vm list", "A=1 aws ec2", "scripts/deploy", "sh scripts/up.sh", "c=doctl; $c list"),
+    *("echo gcloud", "echo 'a; aws b'", "type az", "true # aws", "scripts/check.sh", "c=doctl; echo $c", "true"),
+)
+# TEXT is the inner command, QUOTED the same as one word, and N a number that no outer level has.
+# Each of these runs every branch that it holds, so "may run" and "does run" are the same thing.
+RUNNING = (
+    *("{ TEXT\n}", "( TEXT\n)", "true && { TEXT\n}", "false || { TEXT\n}", "echo | { TEXT\n}", "! { TEXT\n}"),
+    *("if true; then TEXT\nfi", "if TEXT\nthen true; fi", "for i in 1; do TEXT\ndone", "true; time { TEXT\n}"),
+    *("case a in b) ;; a) TEXT\n;; esac", "fN() { TEXT\n}; fN", "while true; do TEXT\nbreak; done"),
+    *("x=$( TEXT\n)", 'echo "a $( TEXT\n) b"', ': "${u:-$( TEXT\n)}"', "cat <( TEXT\n)", "[[ -n $( TEXT\n) ]]"),
+    *("a=(1 $( TEXT\n))", "cat <<EN\n$( TEXT\n)\nEN", "bash <<'EN'\nTEXT\nEN", "bash <<< QUOTED"),
+    *("bash -c QUOTED", "eval QUOTED", "timeout 20 env A=1 bash -c QUOTED", "printf '%s\\n' QUOTED | bash"),
+    *('sN=QUOTED; eval "$sN"', "echo QUOTED > N.sh; bash N.sh", "echo 1 | xargs bash -c QUOTED"),
+    *("find . -maxdepth 0 -exec bash -c QUOTED \\;", 'rN() { "$@"; }; rN bash -c QUOTED', ". <(echo QUOTED)"),
+)
+INERT = ("echo QUOTED", "cat <<'EN'\nTEXT\nEN", "vN=QUOTED", "bash -n -c QUOTED", "echo QUOTED > N.txt", ": <<< QUOTED")
+FRAGMENTS = (
+    *" \n;&|()<>{}[]'\"`$\\#=*!/-~\0\ud800é",
+    *("$(", "${", "$((", "))", "[[ ", " ]]", " =~ ", "<<", "<<E\n", "\nE\n", "<<<", "$'", ";;", "&&", "\\\n", '"$@"'),
+    *("if ", "then ", "fi", "for x in ", "do ", "done", "case ", " in ", "esac", "function ", "f() ", "time ", "x="),
+    *("aws ", "gcloud", " --help", "bash ", " -c ", "sudo ", "env ", " -S", "xargs ", "eval ", ". ", "cd scripts;"),
+    *("up.sh ", "scripts/deploy ", "npm run ship-web", "echo ", "printf ", "%s", "cat ", "$x", "shift ", "read x "),
+)
+scraps = st.lists(st.sampled_from(FRAGMENTS), max_size=16).map("".join)
+
+
+@st.composite
+def nestings(draw):
+    command = draw(st.sampled_from(LEAVES))
+    for level, template in enumerate(draw(st.lists(st.sampled_from(RUNNING + INERT), min_size=1, max_size=4))):
+        marker = "QUOTED" if "QUOTED" in template else "TEXT"
+        before, after = (half.replace("N", str(level)) for half in template.split(marker))
+        command = before + (shlex.quote(command) if marker == "QUOTED" else command) + after
+    return command
+
+
+@st.composite
+def damaged_cases(draw):
+    command = draw(st.sampled_from([case.command for case in load_cases()]))
+    at = draw(st.integers(0, len(command)))
+    return command[:at] + draw(scraps) + command[at + draw(st.integers(0, 8)) :]
+
+
+@pytest.fixture(scope="module")
+def bash(tmp_path_factory):
+    bash = RealBash(tmp_path_factory.mktemp("bash"))
+    if missing := bash.lacks(" ".join(RUNNING)):
+        pytest.skip(f"this machine lacks {missing}")
+    return bash
+
+
+@settings(SEEDED, max_examples=400)
+@given(nestings())
+def test_verdict_is_what_bash_does(bash, command):
+    found = [finding.program for finding in findings(command)]
+    assert hook.UNREADABLE not in found
+    assert bool(found) == bool(bash.started(command))
+
+
+@settings(SEEDED, max_examples=1500)
+@given(st.one_of(scraps, damaged_cases(), st.text()))
+def test_any_text_gets_a_verdict(command):
+    reason = hook.decide(hook.ShellCall(command, str(PROJECT), trial=True))
+    assert reason is None or reason.startswith("block-cloud-instances: BLOCKED: ")
+
+
+@settings(SEEDED, max_examples=1500)
+@given(st.one_of(scraps, damaged_cases(), nestings()))
+def test_first_look_changes_no_verdict(command):
+    assert hook.worth_reading(hook.clean(command), hook.Programs()) or not findings(command)
