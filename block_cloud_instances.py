@@ -231,7 +231,6 @@ def words_as_text(words: Any) -> str:
 
 VALUE_ROLES = ("value", "text", "split", "folder", "workspace", "program", "image", "module", "placeholder")
 SWITCH_ROLES = ("switch", "inert", "lookup", "command", "inline", "interactive", "direct", "workspaces")
-COMMAND_FOLLOWS = ("command", "module", "split")
 RUNS = ("words", "text", "text-or-words", "keys", "trap", "script", "file", "package", "image", "task")
 SECTIONS = {"providers": dict, "launchers": dict, "exempt": list, "lookups": list, "filters": list, "everyday": list}
 ROW_FIELDS: dict[str, Json] = {
@@ -246,7 +245,7 @@ ROW_FIELDS: dict[str, Json] = {
         "items": ("input", "output"),
         "keys": dict,
         **dict.fromkeys(VALUE_ROLES + SWITCH_ROLES, str),
-        **dict.fromkeys(("names", "separators", "item_lists", "tasks", "shell_images"), list),
+        **dict.fromkeys(("names", "separators", "item_lists", "text_keys", "tasks", "shell_images"), list),
         **dict.fromkeys(("remote", "same_shell", "shell"), bool),
     },
 }
@@ -1597,7 +1596,7 @@ def read_option(words: list[str], at: int, roles: dict[str, str], options: dict[
         if role in VALUE_ROLES and value is None:
             value, at = "".join(words[at : at + 1]), at + 1
         options.setdefault(role, []).append(value or "")
-    deciding = [role for role, _ in found if role in ("inert", "unknown", *COMMAND_FOLLOWS)]
+    deciding = [role for role, _ in found if role in ("inert", "unknown", "command", "module", "split")]
     return (deciding or ["switch"])[0], at
 
 
@@ -1618,8 +1617,10 @@ def launches(programs: Programs, name: str, words: list[str], given: dict[str, l
             role, at = read_option(words, at, roles, options)
             if role == "inert" and not in_doubt:
                 return
-            if role in COMMAND_FOLLOWS:
+            if role in ("module", "split") or (role == "command" and word == "--"):
                 break
+            if role == "command":
+                needed = sure = len(operands)
             in_doubt = role == "unknown"
             continue
         at += 1
@@ -1687,6 +1688,10 @@ def follow(launch: Launch, outer: Scope) -> Output:
     for folder in options.get("folder", ()):
         change_folder([folder], scope)
     output = [piece for text in options.get("text", ()) for piece in walk_text(text, scope)]
+    for key in row.get("text_keys", ()):  # ssh -o ProxyCommand=TEXT
+        for value in options.get("value", ()):
+            if value.lower().startswith(key.lower()):
+                walk_text(value[len(key) :].lstrip("= "), outer.spawn())
     runs = next((role for role in ("split", "module", "image", "program") if role in options), row.get("runs", "words"))
     if launch.words or runs in ("split", "module", "image", "program", "task") or "inline" in options:
         output += RUNNERS[runs](launch, scope)
@@ -1736,6 +1741,7 @@ def run_as_module(launch: Launch, scope: Scope) -> Output:
 
 def run_as_package(launch: Launch, scope: Scope) -> Output:
     name, *rest = launch.words
+    name = name.rpartition("#")[2]  # nixpkgs#awscli2
     for sign in "@=<>~[":
         name = name[:1] + name[1:].partition(sign)[0]
     return start([scope.walk.programs.provider_by["packages"].get(name.lower(), name), *rest], scope)
@@ -1855,11 +1861,14 @@ def run_builtin(name: str, arguments: list[str], scope: Scope) -> Output:
 def change_folder(arguments: list[str], scope: Scope) -> None:
     """cd. Where the target is unknown, or is missing and no && follows, the old folder still counts."""
     target, before = (operands_of(arguments) or ["~"])[0], scope["PWD"]
-    folders = (
+    paths = (
         scope["OLDPWD"] if target == "-" else [each for path in paths_of(target, scope) for each in matches_of(path)]
     )
-    scope["OLDPWD"], scope[IF_CD_FAILS] = before, [] if any(map(os.path.isdir, folders)) else before
-    scope["PWD"] = folders + before if any(UNKNOWN in folder for folder in (target, *folders)) else folders
+    present = [path for path in paths if os.path.isdir(path)]
+    to_be_made = [path for path in paths if path not in present and len(path) < 512][:3]
+    is_unknown = UNKNOWN in target or UNKNOWN in paths or not present + to_be_made
+    scope[IF_CD_FAILS] = [] if present else list(filter(os.path.isdir, before + scope[IF_CD_FAILS]))
+    scope["OLDPWD"], scope["PWD"] = before, present + to_be_made + before * is_unknown
 
 
 def push_folder(arguments: list[str], scope: Scope) -> None:
