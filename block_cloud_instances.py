@@ -997,7 +997,7 @@ COMPOUNDS = {
 
 MAX_VALUES = 32
 MAX_FILE_BYTES = 16 << 20
-FREE_STEPS = 10_000  # After this many segments, a function or script is not walked twice with the same arguments.
+FREE_STEPS = 5000  # A walk through more commands than this is a long one.
 IF_CD_FAILS = "PWD if cd fails"
 
 
@@ -1028,9 +1028,15 @@ class Walk:
         self.findings.append(Finding(program, reason, self.place))
 
     def enter(self, code: object, arguments: list[str], scope: Scope) -> bool:
-        """Whether to walk a function or a script now. If so, it is active until the caller pops it."""
-        visit = (code, tuple(arguments), *scope["PWD"])
-        if self.active.count(code) > 1 or (visit in self.visited and (self.steps > FREE_STEPS or code in self.active)):
+        """Whether to walk a function or a script now. If so, it is active until the caller pops it.
+
+        Calls within calls multiply, so a long walk repeats code only for new arguments that may matter.
+        """
+        is_long = self.steps > FREE_STEPS
+        if is_long and not worth_reading("\n".join(arguments), self.programs):
+            arguments = []
+        visit = (code, tuple(arguments), *scope["PWD"][:1])
+        if self.active.count(code) > 1 or (visit in self.visited and (is_long or code in self.active)):
             return False
         self.visited.add(visit)
         self.active.append(code)
@@ -1052,16 +1058,16 @@ class Scope:
         self.input: Output = parent.input if parent else []
 
     def __getitem__(self, name: str) -> list[str]:
-        return next((scope.variables[name] for scope in self.chain() if name in scope.variables), [UNKNOWN])
+        scope = self
+        while name not in scope.variables and scope.parent:
+            scope = scope.parent
+        return scope.variables.get(name, [UNKNOWN])
 
     def __setitem__(self, name: str, values: list[str]) -> None:
         self.variables[name] = self.worth_keeping(values)
 
-    def chain(self) -> Iterator[Scope]:
-        scope: Scope | None = self
-        while scope:
-            yield scope
-            scope = scope.parent
+    def is_within(self, other: Scope) -> bool:
+        return self is other or bool(self.parent and self.parent.is_within(other))
 
     def inner(self) -> Scope:
         """A scope whose variables are lost, as a subshell's are, unless it is merged."""
@@ -1138,7 +1144,9 @@ def temporary_path(scope: Scope) -> str:
 
 def write_to(word: str, output: Output, scope: Scope, append: bool = False) -> None:
     """Remember what the call writes into a file. Nothing here ever writes to the disk."""
-    paths = paths_of(word, scope) if word != "/dev/null" else []
+    # One unknown name looks like any other, so it is taken for the file that is run later only if it gets a script.
+    is_lost = word == "/dev/null" or (os.path.basename(word) == UNKNOWN and not "".join(output[:1]).startswith("#!"))
+    paths = [] if is_lost else paths_of(word, scope)
     for path in paths:
         replaces = not append and len(paths) == 1 and UNKNOWN not in word
         scope.walk.writes.setdefault(path, []).append((scope if replaces else None, output))
@@ -1152,7 +1160,7 @@ def content_of(word: str, scope: Scope) -> Output:
     for path in paths_of(word, scope):
         pieces: Output = [File(path)]
         for writer, written in scope.walk.writes.get(path, ()):
-            if writer and writer in scope.chain():
+            if writer and scope.is_within(writer):
                 pieces.clear()
             pieces += written
         output += pieces
@@ -1179,6 +1187,9 @@ def folders_holding(name: str, scope: Scope) -> list[str]:
 
 
 def gated_calls(call: ShellCall, programs: Programs) -> list[Finding]:
+    import gc
+
+    gc.set_threshold(20_000)  # Nearly all that the walk allocates stays alive, so frequent collection is wasted.
     walk = Walk(programs)
     scope, folder = Scope(walk), os.path.abspath(call.folder)
     known = {"PWD": folder, "HOME": os.path.expanduser("~"), "SHELL": "sh", "BASH": "bash"}
@@ -1224,7 +1235,7 @@ def walk_body(segments: list[Segment], scope: Scope, after_success: bool = False
 
 def walk_segment(segment: Segment, scope: Scope) -> Output:
     walk, outer_place, outer_input = scope.walk, scope.walk.place, scope.input
-    walk.place, walk.steps = segment.place or outer_place, walk.steps + 1
+    walk.place = segment.place or outer_place
     sinks = redirect(segment.redirections, scope)
     output = walk_command(segment, scope) if segment.kind == "command" else walk_construct(segment, scope)
     for target, append in sinks:
@@ -1318,6 +1329,7 @@ def walk_command(segment: Segment, scope: Scope) -> Output:
 def invoke(words: list[str], scope: Scope) -> Output:
     """Walk a command as the shell finds it: an alias, a function, or else a builtin or a program."""
     walk, name = scope.walk, "".join(words[:1])
+    walk.steps += 1
     output: Output = []
     for alias in scope["alias " + name]:
         if alias != UNKNOWN and walk.enter(alias, words, scope):
@@ -1850,9 +1862,8 @@ def run_builtin(name: str, arguments: list[str], scope: Scope) -> Output:
     if name in BUILTINS:
         return BUILTINS[name](arguments, scope) or []
     if name in lists["filters"]:
-        files = operands_of(arguments)
-        output = [piece for word in files for piece in content_of(word, scope)]
-        return output if name == "cat" and files else output + scope.input  # Another filter's operand may be no file.
+        files = operands_of(arguments) if name == "cat" or not scope.input else []  # The 5 of head -n 5 is no file.
+        return [piece for word in files or ["-"] for piece in content_of(word, scope)]
     if name in lists["lookups"] or " ".join([name, *arguments[:1]]) in lists["lookups"]:
         return [word + "\n" for word in operands_of(arguments)]
     return []
@@ -1951,7 +1962,7 @@ def tee(arguments: list[str], scope: Scope) -> Output:
 def copy(arguments: list[str], scope: Scope) -> None:
     """cp and mv, whose target may be a file or a folder."""
     *sources, target = operands_of(arguments) or [""]
-    for source in sources:
+    for source in sources if UNKNOWN not in target else ():
         for path in (os.path.join(target, os.path.basename(source)), target):
             write_to(path, content_of(source, scope), scope)
 
@@ -2062,33 +2073,43 @@ class Record:
 
     def __init__(self, path: str) -> None:
         self.path, self.data, self.broken, self.private = path, b"", "", False
-        self.fields: Json = {}
+        self.parsed: Json | None = None
         try:
             self.data, status = read_file(path, 1 << 20)
             self.private = status.st_uid == os.geteuid() and not status.st_mode & 0o066
-            self.fields = json_object(decode(self.data, "replace"))
         except OSError as error:
-            self.broken = cause_of(error)
-        except BadPayload as error:
-            self.broken = f"it {error}"
+            self.parsed, self.broken = {}, cause_of(error)
+
+    @property
+    def fields(self) -> Json:
+        """Parsed on first use, since nearly all of a folder's records are for other sessions."""
+        if self.parsed is None:
+            try:
+                self.parsed = json_object(decode(self.data, "replace"))
+            except BadPayload as error:
+                self.parsed, self.broken = {}, f"it {error}"
+        return self.parsed
+
+    @property
+    def capability(self) -> Json:
         capability = self.fields.get("capability")
-        self.capability: Json = capability if isinstance(capability, dict) else {}
+        return capability if isinstance(capability, dict) else {}
 
     def is_of(self, session: str) -> bool:
-        if self.broken:
-            return f'"{session}"'.encode() in self.data
-        return self.fields.get("sessionId") == session
+        """A broken record is the session's if its id can still be seen there."""
+        is_named = f'"{session}"'.encode() in self.data
+        if not is_named and b"\\" not in self.data:
+            return False
+        return self.fields.get("sessionId") == session or (is_named and bool(self.broken))
 
     def is_single_use(self) -> bool:
         return self.capability.get("lifetime") == "single-use"
 
     def marker(self) -> str:
         """The file whose existence says that this record's single use is spent."""
-        import hashlib
-
         store = own_folder("XDG_STATE_HOME")
         folder = "spent" if os.path.dirname(self.path) == store else "spent-tama"
-        return os.path.join(store, folder, hashlib.sha256(clean(self.capability["nonce"]).encode()).hexdigest())
+        return os.path.join(store, folder, digest(self.capability["nonce"]))
 
     def objection(self, now: float) -> str:
         """Why this record is no consent now, or "" if it is."""
@@ -2147,6 +2168,13 @@ class Record:
 
 
 ALREADY_USED = "its single use was already used"
+
+
+def digest(text: str) -> str:
+    """A safe file name for any text. hashlib would load OpenSSL for the same function, at 4 MiB."""
+    from _blake2 import blake2s
+
+    return blake2s(text.encode("utf-8", "backslashreplace")).hexdigest()
 
 
 def is_one(value: Any) -> bool:
@@ -2213,8 +2241,9 @@ class Authority:
         if not self.session:
             return None, ["The payload has no session id, so no consent can count."]
         own = [record for record in self.records if record.is_of(self.session)]
+        broken = [] if own else [record for record in self.records if not record.fields and record.broken]
         notes = []
-        for record in sorted(own, key=Record.is_single_use) or [record for record in self.records if record.broken][:3]:
+        for record in sorted(own, key=Record.is_single_use) + broken[:3]:
             objection = record.objection(now) or record.spend()
             if not objection:
                 return record, []
@@ -2380,14 +2409,13 @@ def chosen_session(options: list[str], tamas_way: str) -> str:
     if len(sessions) != 1:
         problem = "hold different session ids" if sessions else "hold no session id"
         raise Fault(f"{', '.join(SESSION_VARIABLES)} {problem}: add --session ID, as the refusal shows it")
-    session = sessions.pop()
+    session = clean(sessions.pop())
     if Authority(session).is_tama:
         raise Fault(f"Tama runs session {session}, so only its record counts: {tamas_way}")
     return session
 
 
 def grant(lifetime: str, options: list[str]) -> str:
-    import hashlib
     import json
 
     if lifetime in ("once", "session"):
@@ -2399,7 +2427,7 @@ def grant(lifetime: str, options: list[str]) -> str:
     session = chosen_session(
         options, "have the agent write the grant to xd://tama_request_session_capability, and confirm it"
     )
-    identity = {"sessionId": session, "controlKey": hashlib.sha256(os.fsencode(session)).hexdigest()}
+    identity = {"sessionId": session, "controlKey": digest(session)}
     capability = {
         **{"schemaVersion": 1, "issuedBy": "operator", "nonce": os.urandom(16).hex(), **identity, "lifetime": kind},
         "expiresAt": format_time(time.time() + seconds + 0.5),
