@@ -20,7 +20,7 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
-    from typing import Any, NoReturn, Union
+    from typing import Any, BinaryIO, NoReturn, Union
 
     Json = dict[str, Any]
     Word = list[Union[str, "Expansion"]]
@@ -84,11 +84,23 @@ def parse_json(text: str, object_pairs_hook: Any = None) -> Any:
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> Json:
-    """A JSON object from a file that people edit, where a repeated key would silently drop a setting."""
+    """A repeated key would silently drop a setting."""
     value = dict(pairs)
     if len(value) < len(pairs):
         keys = [key for key, _ in pairs]
         raise ValueError(f'the key "{max(keys, key=keys.count)}" stands twice')
+    return value
+
+
+def parse_settings(text: str) -> Json:
+    """The JSON object in a file that people edit. A blank file holds nothing."""
+    try:
+        value = parse_json(text, unique_keys) if text.strip() else {}
+    except ValueError as error:
+        is_comment = text.startswith(("//", "/*", "#"), getattr(error, "pos", len(text)))
+        raise ValueError(f"it is not plain JSON: {'it has a comment: ' * is_comment}{error}") from None
+    if not isinstance(value, dict):
+        raise ValueError("it is not a JSON object")
     return value
 
 
@@ -198,7 +210,7 @@ def shell_call(payload: Json) -> ShellCall | None:
     if isinstance(tool, str) and tool.lower() not in SHELL_TOOLS:
         return None
     arguments = field(payload, "input") or payload
-    if isinstance(arguments, str) and arguments.lstrip().startswith('{"'):
+    if isinstance(arguments, str) and "".join(arguments[:80].split()).startswith('{"'):
         arguments = json_object(arguments)
     if not isinstance(arguments, dict):
         arguments = {"command": arguments}
@@ -231,6 +243,7 @@ def words_as_text(words: Any) -> str:
 
 VALUE_ROLES = ("value", "text", "split", "folder", "workspace", "program", "image", "module", "placeholder")
 SWITCH_ROLES = ("switch", "inert", "lookup", "command", "inline", "interactive", "direct", "workspaces")
+ROLES = VALUE_ROLES + SWITCH_ROLES
 RUNS = ("words", "text", "text-or-words", "keys", "trap", "script", "file", "package", "image", "task")
 SECTIONS = {"providers": dict, "launchers": dict, "exempt": list, "lookups": list, "filters": list, "everyday": list}
 ROW_FIELDS: dict[str, Json] = {
@@ -244,7 +257,7 @@ ROW_FIELDS: dict[str, Json] = {
         "operands": (0, 1, 2, 3, "any"),
         "items": ("input", "output"),
         "keys": dict,
-        **dict.fromkeys(VALUE_ROLES + SWITCH_ROLES, str),
+        **dict.fromkeys(ROLES, str),
         **dict.fromkeys(("names", "separators", "item_lists", "text_keys", "tasks", "shell_images"), list),
         **dict.fromkeys(("remote", "same_shell", "shell"), bool),
     },
@@ -262,7 +275,8 @@ def check_fields(row: Any, fields: Json, label: str) -> None:
             raise ValueError(f'{label} has the unknown key "{key}" (known: {", ".join(fields)})')
         if isinstance(kind, tuple):
             if value not in kind:
-                raise ValueError(f'"{key}" of {label} must be one of {", ".join(map(str, kind))}')
+                choices = ", ".join(map(repr, kind)).replace("'", '"')
+                raise ValueError(f'"{key}" of {label} must be one of {choices}')
         elif type(value) is not kind or (kind is list and not all(type(name) is str and name for name in value)):
             raise ValueError(f'"{key}" of {label} must be {TYPE_NAMES[kind]}')
 
@@ -284,57 +298,63 @@ class Programs:
         self.launcher_by_name: dict[str, str] = {}
         self.load(shipped("programs.json"))
         if os.path.lexists(operator_programs()):
-            self.load(operator_programs())
+            self.load(operator_programs(), is_addition=True)
         self.spaced_names = {spaced(name).strip() for names in self.provider_by.values() for name in names}
 
-    def load(self, path: str) -> None:
+    def load(self, path: str, is_addition: bool = False) -> None:
         try:
-            data = parse_json(decode(read_file(path)[0]), unique_keys)
+            data = parse_settings(decode(read_file(path)[0]))
             check_fields(data, SECTIONS, "the file")
-            for section in self.rows:
+            for section, add in (("providers", self.add_provider), ("launchers", self.add_launcher)):
                 for name, row in data.get(section, {}).items():
                     check_fields(row, ROW_FIELDS[section], f'"{name}"')
-                    self.add_row(section, name.lower(), row)
+                    add(name, row)
             for section, names in self.lists.items():
                 names += data.get(section, [])
-            self.check_whole()
+            self.check_whole(data.get("exempt", ()) if is_addition else ())
         except (OSError, ValueError) as error:
             raise Fault(f"{path} cannot be used: {cause_of(error)}") from None
 
-    def add_row(self, section: str, name: str, row: Json) -> None:
-        """Index a row under all its names. A second row of one name adds to the first, and never takes away."""
-        name = self.launcher_by_name.get(name, name) if section == "launchers" else name
+    def add_row(self, section: str, name: str, row: Json) -> Json:
+        """A second row of one name may add names and options, and change nothing. Returns the row as it stands."""
         known = self.rows[section].setdefault(name, row)
         for key, value in row.items() if known is not row else ():
-            if key in known and (isinstance(value, list) or key in VALUE_ROLES + SWITCH_ROLES):
-                known[key] += value if isinstance(value, list) else " " + value
-            elif known.setdefault(key, value) != value:
-                raise ValueError(f'"{key}" of "{name}" is shipped with another value, which cannot be changed')
-        if section == "launchers":
-            for alias in (name, *row.get("names", ())):
-                self.add_launcher_name(alias.lower(), name)
-            return
-        if not known.get("provider") or not all(spaced(alias).strip() for alias in (name, *row.get("names", ()))):
-            raise ValueError(f'"{name}" needs a name and a "provider"')
-        self.gated[program_name(name)] = name
+            if isinstance(value, list):
+                known[key] = known.get(key, []) + value
+            elif key in ROLES and all(self.option_roles(name).get(option, key) == key for option in value.split()):
+                known[key] = f"{known.get(key, '')} {value}"
+            elif known.get(key) != value:
+                raise ValueError(f'"{key}" of "{name}" contradicts the shipped row, which cannot be changed')
+        return known
+
+    def add_provider(self, name: str, row: Json) -> None:
+        row = self.add_row("providers", name := program_name(name), row)
+        names = [program_name(alias) for alias in (name, *row.get("names", ()))]
+        if not row.get("provider") or any(" " in alias or not spaced(alias).strip() for alias in names):
+            raise ValueError(f'"{name}" needs a "provider", and names of one word each')
         for kind, index in self.provider_by.items():
-            index.update((alias.lower(), name) for alias in row.get(kind, ()))
+            index.update(dict.fromkeys(names if kind == "names" else map(str.lower, row.get(kind, ())), name))
 
-    def add_launcher_name(self, name: str, launcher: str) -> str:
+    def add_launcher(self, name: str, row: Json) -> None:
+        name = self.add_launcher_name(name)
+        for alias in self.add_row("launchers", name, row).get("names", ()):
+            self.add_launcher_name(alias, name)
+
+    def add_launcher_name(self, name: str, launcher: str = "") -> str:
         """Returns the launcher that the name stands for. A subcommand ("direnv exec") needs no row for its parent."""
-        parent, _, subcommand = name.rpartition(" ")
-        if parent:
-            name = f"{self.add_launcher_name(parent, parent)} {subcommand}"
-        return self.launcher_by_name.setdefault(name, launcher)
+        parent, _, last = name.strip().rpartition(" ")
+        name = f"{self.add_launcher_name(parent)} {last}" if parent else program_name(last)
+        return self.launcher_by_name.setdefault(name, launcher or name)
 
-    def check_whole(self) -> None:
+    def check_whole(self, exempt_scripts: Iterable[str]) -> None:
         if not self.rows["providers"]:
             raise ValueError("it declares no provider")
         for name in self.lists["exempt"]:
-            if program_name(name) in (*self.gated, *HOOK_NAMES) or name in self.launcher_by_name:
+            if program_name(name) in self.gated or program_name(name) in HOOK_NAMES:
                 raise ValueError(f'"{name}" cannot be exempt')
-            if "/" in name and not name.startswith(("/", "~/")):
-                raise ValueError(f'the exempt script "{name}" needs an absolute path')
+        for path in exempt_scripts:
+            if not path.startswith(("/", "~/")):
+                raise ValueError(f'the exempt script "{path}" needs an absolute path')
 
     def launcher(self, name: str) -> str | None:
         """The launcher that a program name stands for, with or without a version ("python3.12")."""
@@ -347,7 +367,7 @@ class Programs:
         """The role of each option that a launcher knows. A subcommand knows its parent's options too."""
         parent, row = launcher.rpartition(" ")[0], self.launcher_row(launcher)
         roles = self.option_roles(parent) if parent else {"--": "switch", "--help": "inert", "--version": "inert"}
-        for role in VALUE_ROLES + SWITCH_ROLES:
+        for role in ROLES:
             roles.update(dict.fromkeys(row.get(role, "").split(), role))
         return roles
 
@@ -392,7 +412,9 @@ def worth_reading(text: str, programs: Programs) -> bool:
     words = spaced(text)
     # A name counts at the end of a word too, since it may be joined to an option: python -mawscli.
     named = any(f"{name} " in words for name in programs.spaced_names)
-    return named or "block cloud instances" in words.replace("_", " ") or may_run_script(text, programs)
+    if named or "block cloud instances" in words.replace("_", " "):
+        return True
+    return len(text) <= MAX_BYTES and may_run_script(text, programs)
 
 
 def may_run_script(text: str, programs: Programs) -> bool:
@@ -402,11 +424,13 @@ def may_run_script(text: str, programs: Programs) -> bool:
     continues a line, so after the first of them every word counts.
     """
     anywhere = "\\\n" in text
+    harmless: set[str] = set()
     crude = unquoted(text).replace(b"`", b" $\n").replace(b"=", b"= ").translate(CRUDE_BREAKS, b"\\").decode()
     for line in crude.split("\n"):
         at_start = True
         for word in line.split():
-            if at_start or anywhere:
+            if (at_start or anywhere) and word not in harmless:
+                harmless.add(word)
                 launcher = programs.launcher(program_name(word[2:] if word[0] == "-" else word))
                 if "/" in word or "$" in word or (launcher and reads_files(programs, launcher)):
                     return True
@@ -2184,10 +2208,12 @@ def is_one(value: Any) -> bool:
 def parse_time(text: Any) -> float | None:
     from datetime import datetime
 
-    try:  # Before Python 3.11, fromisoformat reads neither "Z" nor every fraction of a second.
-        moment = datetime.fromisoformat(text[:19] + text[19:].lstrip(".0123456789").replace("Z", "+00:00"))
+    try:  # Before Python 3.11, fromisoformat reads neither "Z", nor +0200, nor every fraction of a second.
+        text = text[:19] + text[19:].lstrip(".0123456789") if text[19:20] == "." else text
+        text = f"{text[:-2]}:{text[-2:]}" if text[-5] in "+-" else text.replace("Z", "+00:00")
+        moment = datetime.fromisoformat(text)
         return moment.timestamp() if moment.tzinfo else None
-    except (TypeError, ValueError, KeyError, AttributeError):
+    except (TypeError, ValueError, LookupError, AttributeError):
         return None
 
 
@@ -2388,6 +2414,8 @@ EXPLANATION = f"""\
 provider's command line, unless the operator's consent is on record for the session: as the Tama capability
 {{"tool":"cloud"}} or, without Tama, from `{HOOK} grant`. Help, mere mentions, Stado and every
 other tool pass. It executes nothing, and writes only its log and the marks of spent grants."""
+TAMA_GRANTS = "have the agent write the grant to xd://tama_request_session_capability, and confirm it"
+TAMA_REVOKES = "use `tama sessions capability revoke --session ID --agent HARNESS`"
 SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "COPILOT_AGENT_SESSION_ID")
 SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 SESSION_SECONDS = 12 * 3600
@@ -2401,8 +2429,6 @@ def check(command: str) -> int:
 
 def chosen_session(options: list[str], tamas_way: str) -> str:
     """The session that grant or revoke is about, which must not be one that Tama runs."""
-    if len(options) == 1 and options[0].startswith("--session="):
-        options = options[0].split("=", 1)
     if options and not (len(options) == 2 and options[0] == "--session" and options[1]):
         raise Fault(f"expected --session ID, not: {' '.join(options)}")
     sessions = set(options[1:]) or {os.environ[name] for name in SESSION_VARIABLES if os.environ.get(name)}
@@ -2423,10 +2449,8 @@ def grant(lifetime: str, options: list[str]) -> str:
     elif is_count(lifetime[:-1]) and lifetime[-1] in SECONDS_IN and 0 < int(lifetime[:-1]) < 10**6:
         kind, seconds = "expires-at", int(lifetime[:-1]) * SECONDS_IN[lifetime[-1]]
     else:
-        raise Fault(f"grant takes once, session or a duration such as 90s, 30m or 2h, not: {lifetime}")
-    session = chosen_session(
-        options, "have the agent write the grant to xd://tama_request_session_capability, and confirm it"
-    )
+        raise Fault(f"grant takes once, session or a duration such as 90s, 30m or 2h; got {lifetime or 'none'}")
+    session = chosen_session(options, TAMA_GRANTS)
     identity = {"sessionId": session, "controlKey": digest(session)}
     capability = {
         **{"schemaVersion": 1, "issuedBy": "operator", "nonce": os.urandom(16).hex(), **identity, "lifetime": kind},
@@ -2434,52 +2458,46 @@ def grant(lifetime: str, options: list[str]) -> str:
         "remainingUses": 1 if lifetime == "once" else None,
         "grants": [{"tool": "cloud"}],
     }
-    with locked_store() as store:
-        path = os.path.join(store.path, identity["controlKey"] + RECORD_SUFFIX)
+    path = os.path.join(own_folder("XDG_STATE_HOME"), digest(session) + RECORD_SUFFIX)
+    with open_store():
         replace_file(path, json.dumps({"schema": SCHEMA, **identity, "capability": capability}, indent=2) + "\n", 0o600)
         return f"Granted: {describe(Record(path))}."
 
 
 def revoke(options: list[str]) -> str:
-    tamas_way = "use `tama sessions capability revoke --session ID --agent HARNESS`"
     if options == ["--all"] and os.environ.get("TAMA_AGENT_ID"):
-        raise Fault(f"Tama runs this session: {tamas_way}")
-    session = None if options == ["--all"] else chosen_session(options, tamas_way)
-    with locked_store() as store:
-        for record in read_records(store.path):
-            if session is None or record.is_of(session):
-                os.unlink(record.path)
-    if session is not None:
-        return f"Revoked: session {session} has no consent until the next grant."
-    in_tama = any(not record.objection(time.time()) for record in read_records(tama_folder()))
-    return (
-        "Revoked: no session has a grant until the next one." + f" Consent in Tama still holds: {tamas_way}." * in_tama
-    )
+        raise Fault(f"Tama runs this session: {TAMA_REVOKES}")
+    session = None if options == ["--all"] else chosen_session(options, TAMA_REVOKES)
+    with open_store():
+        grants = read_records(own_folder("XDG_STATE_HOME"))
+        revoked = [record for record in grants if session is None or record.is_of(session)]
+        for record in revoked:
+            os.unlink(record.path)
+    if session is None:
+        in_tama = any(not record.objection(time.time()) for record in read_records(tama_folder()))
+        rest = f" Consent in Tama still holds: {TAMA_REVOKES}." if in_tama else ""
+        return f"Revoked: no session has a grant until the next one.{rest}"
+    others = " Another session's grant still holds: see `status`." if len(grants) > len(revoked) else ""
+    return f"{'Revoked' if revoked else 'Nothing to revoke'}: session {session} has no consent until a grant.{others}"
 
 
-class locked_store:
-    """The hook's consent folder, held against other grants and revocations, and cleared of dead grants."""
+def open_store() -> BinaryIO:
+    """Lock the hook's consent folder until the returned file is closed, and clear dead grants out of it."""
+    import fcntl
 
-    def __enter__(self) -> locked_store:
-        import fcntl
-
-        self.path = own_folder("XDG_STATE_HOME")
-        spent = os.path.join(self.path, "spent")
-        make_private_folder(spent)
-        os.chmod(self.path, 0o700)
-        self.lock = os.open(self.path, os.O_RDONLY)
-        fcntl.flock(self.lock, fcntl.LOCK_EX)
-        for record in read_records(self.path):
-            if record.fields.get("schema") == SCHEMA and record.lifetime_objection(time.time()):
-                os.unlink(record.path)
-        # A mark outlives its grant's expiry, so even a record that comes back from a backup stays dead.
-        for mark in os.scandir(spent):
-            if mark.stat().st_mtime < time.time() - 2 * SESSION_SECONDS:
-                os.unlink(mark)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        os.close(self.lock)
+    store = own_folder("XDG_STATE_HOME")
+    make_private_folder(spent := os.path.join(store, "spent"))
+    os.chmod(store, 0o700)
+    lock = os.fdopen(os.open(os.path.join(store, "lock"), os.O_WRONLY | os.O_CREAT, 0o600), "wb")
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    for record in read_records(store):
+        if record.fields.get("schema") == SCHEMA and record.lifetime_objection(time.time()):
+            os.unlink(record.path)
+    # A mark outlives its grant's expiry, so even a record that comes back from a backup stays dead.
+    for mark in os.scandir(spent):
+        if mark.stat().st_mtime < time.time() - 2 * SESSION_SECONDS:
+            os.unlink(mark)
+    return lock
 
 
 def replace_file(path: str, text: str, mode: int) -> None:
@@ -2513,12 +2531,20 @@ def status() -> str:
         "Consent": consents,
         "Last gated calls": logged_calls(store)[-5:],
         "Harnesses": installer().report(),
-        "Your additions": [operator_programs() + ("" if os.path.lexists(operator_programs()) else " (not there)")],
+        "Your additions": [additions_line()],
     }
     return "\n".join(
         f"{title}:\n" + "\n".join("  " + printable(line) for line in lines or ["none"])
         for title, lines in sections.items()
     )
+
+
+def additions_line() -> str:
+    try:
+        Programs()
+    except Fault as error:
+        return f"BROKEN, so every shell call is refused: {error}"
+    return operator_programs() + ("" if os.path.lexists(operator_programs()) else " (not there)")
 
 
 def logged_calls(store: str) -> list[str]:
@@ -2543,11 +2569,12 @@ def installer() -> Any:
 
 
 def operator_command(name: str, arguments: list[str]) -> str:
+    arguments = [part for word in arguments for part in word.split("=", word.startswith("--session="))]
     if name in ("--help", "-h", "help") or arguments[:1] in (["--help"], ["-h"]):
         return USAGE
-    if name == "grant" and arguments:
-        at = 0 if not arguments[0].startswith("--session") else len(arguments) - 1
-        return printable(grant(arguments[at], arguments[:at] + arguments[at + 1 :]))
+    if name == "grant":
+        at = 2 if arguments[:1] == ["--session"] else 0
+        return printable(grant("".join(arguments[at : at + 1]), arguments[:at] + arguments[at + 1 :]))
     if name == "revoke":
         return printable(revoke(arguments))
     if name in ("install", "uninstall") and len(arguments) == 1:
@@ -2556,7 +2583,8 @@ def operator_command(name: str, arguments: list[str]) -> str:
         return status()
     if name in ("--explain", "--version") and not arguments:
         return EXPLANATION if name == "--explain" else f"{HOOK} {__version__}"
-    raise Fault(f"cannot understand: {' '.join([name, *arguments])}. See {HOOK} --help")
+    hint = "Put the whole command in quotes" if name == "check" else f"See {HOOK} --help"
+    raise Fault(f"cannot understand: {' '.join([name, *arguments])}. {hint}.")
 
 
 def run(arguments: list[str]) -> int:

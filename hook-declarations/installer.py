@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import json
 import os
+import re
 import shlex
 import stat
 import subprocess
@@ -28,11 +29,12 @@ class Harness(NamedTuple):
 
 HARNESSES = {
     "claude-code": Harness("CLAUDE_CONFIG_DIR", "~/.claude", "settings.json"),
-    "codex": Harness("CODEX_HOME", "~/.codex", "hooks.json", "Codex skips it until you trust it: type /hooks in Codex"),
+    "codex": Harness("CODEX_HOME", "~/.codex", "hooks.json", "Codex skips it until you trust it, with /hooks in Codex"),
     "gemini-cli": Harness("GEMINI_CLI_HOME", "~", ".gemini/settings.json"),
     "copilot-cli": Harness("COPILOT_HOME", "~/.copilot", f"hooks/{hook.HOOK}.json"),
 }
 COMMAND_KEYS = ("command", "bash")
+SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|[^\s'"\\])+""")
 
 
 def settings_path(name: str) -> str:
@@ -50,8 +52,7 @@ def declaration(name: str) -> Json:
     """A harness's declaration, with the paths of this installation in it."""
     with open(os.path.join(os.path.dirname(__file__), f"{name}.json"), encoding="utf-8") as file:
         declared: Json = json.load(file)
-    for entry, key, _ in own_hooks(declared):
-        entry[key] = shlex.join(hook.own_command()) + entry[key].removeprefix(hook.HOOK)
+    point_here(declared)
     if "permissions" in declared:
         declared["permissions"]["deny"] = [edit_rule(hook.own_folder(variable)) for variable in hook.OWN_FOLDERS]
     return declared
@@ -70,15 +71,18 @@ def is_own_rule(rule: Any) -> bool:
     ]
 
 
-def is_own_command(command: Any) -> bool:
-    """Whether a command starts the hook, by itself or under Python. One that only mentions it is somebody else's."""
-    try:
-        names = [hook.program_name(word) for word in shlex.split(command)] if isinstance(command, str) else []
-    except ValueError:
-        return False
-    if names and names[0].startswith(("python", "pypy")):
-        names = [name for name in names[1:] if not name.startswith("-")]
-    return bool(names) and names[0] in hook.HOOK_NAMES and names[1:2] in ([], ["||"])
+def own_span(command: Any) -> tuple[int, int] | None:
+    """Where a command names the hook, by itself or under Python, if it starts it. A mention is somebody else's."""
+    if not isinstance(command, str):
+        return None
+    words = list(SHELL_WORD.finditer(command))
+    while words and hook.is_assignment(words[0][0]):
+        del words[0]
+    names = [hook.program_name(word[0].strip("'\"")) for word in words]
+    at = 1 if names and names[0].startswith(("python", "pypy")) else 0
+    has_arguments = any(word[0] != "||" and ">" not in word[0] for word in words[at + 1 : at + 2])
+    is_hook = len(names) > at and names[at] in hook.HOOK_NAMES and not has_arguments
+    return (words[0].start(), words[at].end()) if is_hook else None
 
 
 def own_hooks(node: Any, holder: list[Any] | None = None) -> Iterator[tuple[Json, str, list[Any]]]:
@@ -87,7 +91,7 @@ def own_hooks(node: Any, holder: list[Any] | None = None) -> Iterator[tuple[Json
         for child in list(node):
             yield from own_hooks(child, node)
     elif isinstance(node, dict):
-        key = next((key for key in COMMAND_KEYS if is_own_command(node.get(key))), None)
+        key = next((key for key in COMMAND_KEYS if own_span(node.get(key))), None)
         if key and holder is not None:
             yield node, key, holder
         elif "hooks" in node:
@@ -127,15 +131,39 @@ def without_own(entries: list[Any]) -> list[Any]:
     return kept
 
 
-def add_hook(entries: list[Any], declared: Json) -> None:
-    """Leave exactly one entry, for a second would spend a single use too. One that is there keeps its other keys."""
+def covers(matcher: Any, declared: str) -> bool:
+    """Whether a matcher selects every tool that the declared one does."""
+    try:
+        return matcher in (None, "", "*") or all(re.fullmatch(matcher, tool) for tool in re.findall(r"\w+", declared))
+    except (re.error, TypeError):
+        return False
+
+
+def secure_hook(entries: list[Any], declared: Json) -> None:
+    """Leave one entry that sees every shell call and fails closed. Whatever else the operator set on it stays."""
     (wanted, key, _), found = next(own_hooks([declared])), list(own_hooks(entries))
-    group = next((entry for entry in entries if list(own_hooks([entry]))), {})
-    if len(found) == 1 and group.get("matcher") == declared["matcher"]:
-        entry = found[0][0]
-        entry.update({**wanted, **entry, **{name: wanted[name] for name in (key, "onFailure") if name in wanted}})
-    else:
-        entries[:] = [*without_own(entries), declared]
+    entry = copy.deepcopy(found[0][0] if found else wanted)
+    entry = {**wanted, **{name: value for name, value in entry.items() if name not in ("if", "async")}}
+    entry.update({name: wanted[name] for name in ("type", "onFailure") if name in wanted})
+    for name in ("timeout", "timeoutSec"):  # The hook's own deadline must come first.
+        if name in wanted and not (isinstance(entry[name], (int, float)) and entry[name] >= wanted[name]):
+            entry[name] = wanted[name]
+    if " || " in wanted[key] and " || " not in entry[key]:
+        entry[key] += wanted[key][wanted[key].rindex(" || ") :]
+    group: Json = next((each for each in entries if list(own_hooks([each]))), {})
+    if len(found) == 1 and covers(group.get("matcher"), declared["matcher"]):
+        found[0][0].clear()
+        found[0][0].update(entry)
+    else:  # A second entry would find a single use already spent.
+        new = {**declared, "hooks": [entry]} if "hooks" in declared else {**entry, "matcher": declared["matcher"]}
+        entries[:] = [*without_own(entries), new]
+
+
+def point_here(settings: Any) -> None:
+    """Make each of the hook's entries start this installation."""
+    for entry, key, _ in own_hooks(settings):
+        start, end = own_span(entry[key]) or (0, 0)
+        entry[key] = entry[key][:start] + shlex.join(hook.own_command()) + entry[key][end:]
 
 
 def add(settings: Json, declared: Json) -> None:
@@ -144,7 +172,8 @@ def add(settings: Json, declared: Json) -> None:
     for section, key, ours in declared_lists(declared):
         entries = list_in(settings, section, key)
         if section == "hooks":
-            add_hook(entries, ours[0])
+            secure_hook(entries, ours[0])
+            point_here(entries)
         else:
             entries += [rule for rule in ours if rule not in entries]
 
@@ -163,15 +192,7 @@ def remove(settings: Json, declared: Json) -> None:
 def read_settings(path: str) -> tuple[Json, str]:
     """The settings and their text. A file that is missing or blank holds none."""
     text = hook.read_file(path)[0].decode() if os.path.exists(path) else ""
-    bare = text.removeprefix("\ufeff")
-    try:
-        settings = hook.parse_json(bare, hook.unique_keys) if bare.strip() else {}
-    except json.JSONDecodeError as error:
-        is_comment = bare.startswith(("//", "/*"), error.pos)
-        raise ValueError(f"line {error.lineno} has a comment" if is_comment else f"it is not JSON: {error}") from None
-    if not isinstance(settings, dict):
-        raise ValueError("it is not a JSON object")
-    return settings, text
+    return hook.parse_settings(text.removeprefix("\ufeff")), text
 
 
 def write_settings(path: str, settings: Json, old_text: str) -> None:
@@ -207,9 +228,11 @@ def change(name: str, adding: bool) -> bool:
 
 
 def install(name: str) -> str:
-    path, caveat = hook.printable(settings_path(name)), HARNESSES[name].caveat
-    done = f"Installed in {path}. It holds from the next session." if change(name, True) else f"Already in {path}."
-    return f"{done}\n{caveat}." if caveat else done
+    path = settings_path(name)
+    done = "Installed in" if change(name, adding=True) else "Already in"
+    off = "Those settings switch it off" if is_switched_off(read_settings(path)[0]) else ""
+    notes = [off or "It holds from the harness's next session", HARNESSES[name].caveat]
+    return f"{done} {hook.printable(path)}. " + " ".join(f"{note}." for note in notes if note)
 
 
 def uninstall(name: str) -> str:
@@ -236,24 +259,31 @@ def probe(command: str) -> str:
 
 
 def is_switched_off(settings: Json) -> bool:
-    gemini = settings.get("hooksConfig")
-    return settings.get("disableAllHooks") is True or (isinstance(gemini, dict) and gemini.get("enabled") is False)
+    """Whether the settings turn all hooks off, or ours by its name or command."""
+    config = settings["hooksConfig"] if isinstance(settings.get("hooksConfig"), dict) else {}
+    disabled = config["disabled"] if isinstance(config.get("disabled"), list) else []
+    is_listed = any(entry.get("name", entry[key]) in disabled for entry, key, _ in own_hooks(settings))
+    return is_listed or settings.get("disableAllHooks") is True or config.get("enabled") is False
 
 
 def state_of(name: str) -> str:
     path = settings_path(name)
     try:
         settings = read_settings(path)[0]
-        section, event, _ = next(declared_lists(declaration(name)))
-        commands = [entry[key] for entry, key, _ in own_hooks(list_in(settings, section, event))]
+        section, event, declared = next(declared_lists(declaration(name)))
+        entries = list_in(settings, section, event)
     except (OSError, ValueError) as error:
         return f"unknown, for {path} cannot be read: {hook.cause_of(error)}"
+    commands = [entry[key] for entry, key, _ in own_hooks(entries)]
     if not commands:
         return "not installed"
     if is_switched_off(settings):
-        return f"installed, but {path} switches all hooks off"
+        return f"installed, but {path} switches it off"
     if fault := next(filter(None, map(probe, commands)), ""):
         return f"BROKEN in {path}: {fault}"
+    secure_hook(secured := copy.deepcopy(entries), declared[0])
+    if secured != entries:
+        return f"BROKEN in {path}: its entry may miss calls, fail open or run twice. `install {name}` mends that"
     caveat = HARNESSES[name].caveat
     return f"installed in {path}, and it refuses a provider call" + (f". {caveat}" if caveat else "")
 

@@ -15,7 +15,7 @@ TOOLS = (
 )
 # Each of these could find a real provider, whatever PATH holds.
 LEAVES_THE_STUBS = re.compile(
-    r"\bPATH\b|sh (\S+ )*?(-\w*l|--login)|env (-i|- )|command -p|/(usr|opt|bin)/(?!bin/env |env |sh)"
+    r"\bPATH\b|sh (\S+ )*?(-\w*l|--login)|env (-i|- )|command -p|(?<!\w)/(usr|opt|bin)/(?!bin/env |sh)"
 )
 
 

@@ -83,7 +83,8 @@ def test_new_grant_replaces_the_old(hook):
 def test_revoke(hook):
     for session in "abc":
         grant(hook, session=session)
-    hook.says("revoke", "--session", "a")
+    assert hook.says("revoke", "--session", "typo").startswith("Nothing to revoke")
+    assert hook.says("revoke", "--session", "a").startswith("Revoked")
     assert [bool(hook.refusal(session=session)) for session in "abc"] == [True, False, False]
     hook.says("revoke", "--all")
     assert all(hook.refusal(session=session) for session in "abc")
@@ -94,7 +95,7 @@ def test_store_is_private(hook):
     hook.run("grant", "once", "--session", "s-1", umask=0)
     assert hook.refusal(umask=0) == ""
     paths = list((hook.home / "state").rglob("*"))
-    assert len(paths) == 5  # The folder, a record, the log, the folder of marks and one mark.
+    assert len(paths) == 6  # The folder, its lock, a record, the log, the folder of marks and one mark.
     assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o700, 0o600}
 
 

@@ -79,7 +79,7 @@ def test_moved_folders(hook, harness):
 def test_shell_has_the_session_id_of_the_payload(hook, harness):
     hook.says("install", harness)
     told = shell(hook, harness, f"{hook.argv[0]} revoke")[1]
-    session = told.partition("Revoked: session ")[2].split()[0]
+    session = told.partition("Nothing to revoke: session ")[2].split()[0]
     assert f"--session {session}" in shell(hook, harness, CALL, resume=True)[1]
 
 

@@ -88,13 +88,48 @@ def test_group_shared_with_another_hook(hook):
     assert json.loads(path.read_text()) == {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [THEIRS]}]}}
 
 
-def test_settings_added_to_our_entry_survive(hook):
+def test_operators_edits_to_our_entry_survive(hook):
     hook.says("install", "claude-code")
     path = hook.home / SETTINGS["claude-code"]
     edited = path.read_text().replace('"timeout": 10', '"timeout": 30, "statusMessage": "Checking"')
+    edited = edited.replace("PowerShell", "PowerShell|Other").replace(hook.argv[0], f"A='b c' {hook.argv[0]} 2>>log")
     path.write_text(edited.replace(hook.argv[0], "/gone/block-cloud-instances"))
     hook.says("install", "claude-code")
     assert json.loads(path.read_text()) == json.loads(edited)
+    hook.says("uninstall", "claude-code")
+    assert json.loads(path.read_text()) == {}
+
+
+@pytest.mark.parametrize(
+    ("harness", "old", "new"),
+    [
+        ("claude-code", "Bash|Monitor|PowerShell", "Edit"),
+        ("claude-code", '"timeout": 10', '"timeout": 10, "if": "Bash(git *)"'),
+        ("claude-code", '"timeout": 10', '"timeout": 10, "async": true'),
+        ("codex", '"onFailure": "block"', '"onFailure": "continue"'),
+        ("codex", '"hooks": [', '"hooks": [{"type": "command", "command": "HOOK"}, '),
+        ("gemini-cli", " || { echo 'The cloud guard refused this call, or could not run.' >&2; exit 2; }", ""),
+        ("copilot-cli", '"timeoutSec": 10', '"timeoutSec": 1'),
+        ("copilot-cli", "bash|powershell", "edit"),
+    ],
+)
+def test_weakened_entry_is_seen_and_mended(hook, harness, old, new):
+    hook.says("install", harness)
+    path = hook.home / SETTINGS[harness]
+    good = path.read_text()
+    path.write_text(good.replace(old, new.replace("HOOK", hook.argv[0])))
+    assert "BROKEN" in status_line(hook, harness)
+    hook.says("install", harness)
+    assert path.read_text() == good
+
+
+def test_hook_on_geminis_list_of_disabled_ones(hook):
+    hook.says("install", "gemini-cli")
+    path = hook.home / SETTINGS["gemini-cli"]
+    settings = json.loads(path.read_text())
+    command = settings["hooks"]["BeforeTool"][0]["hooks"][0]["command"]
+    path.write_text(json.dumps({**settings, "hooksConfig": {"disabled": [command]}}))
+    assert "switches it off" in status_line(hook, "gemini-cli")
 
 
 @each_harness
@@ -117,8 +152,8 @@ def test_deny_rules_follow_the_folders(hook):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b'{\n// mine\n"a": 1}', "line 2 has a comment"),
-        (b'{"a": 1,}', "not JSON"),
+        (b'{\n// mine\n"a": 1}', "has a comment"),
+        (b'{"a": 1,}', "not plain JSON"),
         (b'{"a": 1, "a": 2}', "stands twice"),
         (b"[]", "not a JSON object"),
         (b'{"hooks": []}', '"hooks" is not an object'),
@@ -149,8 +184,8 @@ def test_codex_must_trust_it(hook):
 
 def test_hooks_switched_off(hook):
     write(hook.home / SETTINGS["claude-code"], '{"disableAllHooks": true}')
-    hook.says("install", "claude-code")
-    assert "switches all hooks off" in status_line(hook, "claude-code")
+    assert "switch it off" in hook.says("install", "claude-code")
+    assert "switches it off" in status_line(hook, "claude-code")
 
 
 def test_own_file_is_removed(hook):

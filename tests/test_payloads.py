@@ -32,7 +32,7 @@ def test_shell_tools(hook, tool):
         {"command": CALL},
         {"tool_input": {"cmd": CALL}},
         {"tool_name": "shell", "tool_input": {"command": ["bash", "-lc", "cd . && " + CALL]}},
-        {"toolName": "bash", "toolArgs": json.dumps({"command": CALL})},
+        {"toolName": "bash", "toolArgs": json.dumps({"command": CALL}, indent=2)},
         {"tool": "bash", "input": CALL},
         {"tool": "run_process", "input": {"command": "/opt/Cloud Tools/gcloud"}},
         {"tool": "run_process", "input": {"command": "timeout", "args": [5, "gcloud"]}},

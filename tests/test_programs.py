@@ -46,7 +46,7 @@ def test_without_bashlex_text_is_judged_by_what_it_names(copied):
     assert copied.refusal("./run.sh") == ""
 
 
-@pytest.mark.parametrize(("content", "cause"), [(None, "No such file"), ("{}", "no provider"), ("", "line 1")])
+@pytest.mark.parametrize(("content", "cause"), [(None, "No such file"), ("{}", "no provider"), ("{", "line 1")])
 def test_broken_shipped_file_refuses_every_shell_call(copied, content, cause):
     path = copied.home / "programs.json"
     path.unlink() if content is None else path.write_text(content)
@@ -73,16 +73,20 @@ def test_crash_is_a_refusal(copied):
         ('{"providers": {},}', "line 1"),
         ('{"providers": {}, "providers": {}}', '"providers" stands twice'),
         ("{}".encode("utf-16"), "not UTF-8"),
-        ([], "must be an object"),
+        ([], "not a JSON object"),
+        ("{\n// mine\n}", "has a comment"),
         ({"provider": {}}, 'unknown key "provider"'),
-        ({"providers": {"gsutil": {}}}, '"gsutil" needs a name and a "provider"'),
+        ({"providers": {"gsutil": {}}}, '"gsutil" needs a "provider"'),
+        ({"providers": {"terraform apply": {"provider": "T"}}}, "names of one word"),
+        ({"launchers": {"sudo": {"inert": "-u"}}}, "cannot be changed"),
+        ({"launchers": {"sudo": {"operands": 3}}}, "cannot be changed"),
         ({"providers": {"gsutil": {"provider": "G", "names": "gs"}}}, '"names" of "gsutil" must be a list'),
         ({"providers": {"gcloud": None}}, '"gcloud" must be an object'),
         ({"providers": {"doctl": {"help_is_value": False}}}, "cannot be changed"),
-        ({"launchers": {"mine": {"runs": "fast"}}}, "must be one of words"),
+        ({"launchers": {"mine": {"runs": "fast"}}}, 'must be one of "words"'),
         ({"exempt": ["gcloud"]}, "cannot be exempt"),
         ({"exempt": ["/usr/local/bin/aws"]}, "cannot be exempt"),
-        ({"exempt": ["sudo"]}, "cannot be exempt"),
+        ({"exempt": ["run.sh"]}, "needs an absolute path"),
         ({"exempt": ["block-cloud-instances"]}, "cannot be exempt"),
         ({"exempt": ["scripts/up.sh"]}, "needs an absolute path"),
     ],
@@ -91,6 +95,19 @@ def test_mistake_names_the_file_and_the_fault(hook, content, cause):
     hook.add_programs(content)
     reason = hook.refusal("ls")
     assert str(hook.additions) in reason and cause in reason and "\n" not in reason
+    assert cause in hook.says("status")
+
+
+def test_blank_additions(hook):
+    hook.add_programs("")
+    assert hook.refusal("ls") == ""
+
+
+def test_rows_are_known_by_base_name(hook):
+    hook.add_programs(
+        {"providers": {"X1.cmd": {"provider": "X", "names": ["/opt/x2"]}}, "launchers": {"/opt/Wrap": {}}}
+    )
+    assert "`x1` operates" in hook.refusal("wrap x2")
 
 
 def test_added_provider(hook):

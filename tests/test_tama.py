@@ -15,6 +15,8 @@ ONCE = {"lifetime": "single-use", "remainingUses": 1}
         {},
         {"lifetime": "expires-at", "expiresAt": "2999-01-01T00:00:00.000Z"},
         {"lifetime": "expires-at", "expiresAt": "2999-01-01T00:00:00.123456789+02:00"},
+        {"lifetime": "expires-at", "expiresAt": "2999-01-01T00:00:00-0200"},
+        {"lifetime": "expires-at", "expiresAt": "2999-01-01T00:00Z"},
         {"grants": [{"tool": "web"}, {"tool": "cloud", "actions": []}]},
         {"outer": {"releaseId": None, "catalogChecksum": None}},
     ],
