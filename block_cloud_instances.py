@@ -244,8 +244,9 @@ def words_as_text(words: Any) -> str:
 VALUE_ROLES = ("value", "text", "split", "folder", "workspace", "program", "image", "module", "placeholder")
 SWITCH_ROLES = ("switch", "inert", "lookup", "command", "inline", "interactive", "direct", "workspaces")
 ROLES = VALUE_ROLES + SWITCH_ROLES
-RUNS = ("words", "text", "text-or-words", "keys", "trap", "script", "file", "package", "image", "task")
-SECTIONS = {"providers": dict, "launchers": dict, "exempt": list, "lookups": list, "filters": list, "everyday": list}
+RUNS = ("words", "text", "text-or-words", "each", "keys", "trap", "script", "file", "package", "image", "task")
+LISTS = ("exempt", "lookups", "filters", "everyday", "other_languages")
+SECTIONS = {"providers": dict, "launchers": dict, "variables": dict, **dict.fromkeys(LISTS, list)}
 ROW_FIELDS: dict[str, Json] = {
     "providers": {
         "provider": str,
@@ -292,7 +293,8 @@ class Programs:
 
     def __init__(self) -> None:
         self.rows: dict[str, dict[str, Json]] = {"providers": {}, "launchers": {}}
-        self.lists: dict[str, list[str]] = {name: [] for name, kind in SECTIONS.items() if kind is list}
+        self.lists: dict[str, list[str]] = {name: [] for name in LISTS}
+        self.variables: dict[str, str] = {}
         self.provider_by: dict[str, dict[str, str]] = {"names": {}, "modules": {}, "packages": {}, "images": {}}
         self.gated = self.provider_by["names"]
         self.launcher_by_name: dict[str, str] = {}
@@ -311,6 +313,8 @@ class Programs:
                     add(name, row)
             for section, names in self.lists.items():
                 names += data.get(section, [])
+            check_fields(variables := data.get("variables", {}), dict.fromkeys(variables, str), '"variables"')
+            self.variables.update(variables)
             self.check_whole(data.get("exempt", ()) if is_addition else ())
         except (OSError, ValueError) as error:
             raise Fault(f"{path} cannot be used: {cause_of(error)}") from None
@@ -1144,7 +1148,7 @@ def lines_of(output: Output) -> list[str]:
 
 def paths_of(word: str, scope: Scope) -> list[str]:
     """The absolute paths that a word may name. Those of another machine hold UNKNOWN, so no disk has them."""
-    word = word if scope.remote else os.path.expanduser(word)
+    word = scope["HOME"][0] + word[1:] if word.partition("/")[0] == "~" else os.path.expanduser(word)
     folders = [folder for folder in scope["PWD"] + scope[IF_CD_FAILS] if folder != UNKNOWN]
     paths = dict.fromkeys(os.path.normpath(os.path.join(folder, word)) for folder in folders)
     return [f"/{UNKNOWN}{path}" if scope.remote and UNKNOWN not in path else path for path in paths]
@@ -1216,9 +1220,9 @@ def gated_calls(call: ShellCall, programs: Programs) -> list[Finding]:
     gc.set_threshold(20_000)  # Nearly all that the walk allocates stays alive, so frequent collection is wasted.
     walk = Walk(programs)
     scope, folder = Scope(walk), os.path.abspath(call.folder)
-    known = {"PWD": folder, "HOME": os.path.expanduser("~"), "SHELL": "sh", "BASH": "bash"}
-    known.update((name, os.path.dirname(own_folder(name))) for name in OWN_FOLDERS)
-    scope.variables = {name: [value] for name, value in known.items()}
+    scope.variables = {name: values.split("|") for name, values in programs.variables.items()}
+    scope.variables.update({name: [os.path.dirname(own_folder(name))] for name in OWN_FOLDERS})
+    scope["PWD"], scope["HOME"] = [folder], [os.path.expanduser("~")]
     try:
         guard_folders([folder], scope)
         walk_source(call.command, scope)
@@ -1319,12 +1323,16 @@ def walk_pipeline(stages: list[Segment], scope: Scope) -> Output:
 
 
 def walk_loop(loop: Segment, items: list[str], scope: Scope) -> Output:
-    """Walk a loop's body, and once more if it leaves a provider's name in a variable for the next round."""
+    """Walk a loop's body, and a few more rounds while it changes variables that name a provider."""
     scope[loop.name] = items
     output = walk_body(loop.body, scope)
-    carried = [value for name, values in scope.variables.items() if name != loop.name for value in values]
-    if carried and scope.walk.steps < FREE_STEPS and scope.walk.programs.named_in(" ".join(carried)):
+    before: set[str] = set()
+    for _ in range(3):
+        after = {value for name, values in scope.variables.items() if name not in (loop.name, "_") for value in values}
+        if after == before or scope.walk.steps > FREE_STEPS or not scope.walk.programs.named_in(" ".join(after)):
+            break
         walk_construct(Segment("branch", loop.body), scope)
+        before = after
     return output
 
 
@@ -1354,6 +1362,7 @@ def invoke(words: list[str], scope: Scope) -> Output:
     """Walk a command as the shell finds it: an alias, a function, or else a builtin or a program."""
     walk, name = scope.walk, "".join(words[:1])
     walk.steps += 1
+    scope.variables["_"] = words[-1:] or [UNKNOWN]
     output: Output = []
     for alias in scope["alias " + name]:
         if alias != UNKNOWN and walk.enter(alias, words, scope):
@@ -1468,6 +1477,7 @@ def expand(expansion: Expansion, scope: Scope) -> list[str]:
 def expand_parameter(expansion: Expansion, scope: Scope) -> list[str]:
     name, operator = expansion.name, expansion.operator
     index, operands = values_of(expansion.index, scope)[0], values_of(expansion.operand, scope)
+    index = index if expansion.index in ([], [index]) else UNKNOWN  # A computed index may be a counter.
     if name == "!":
         return [value for other in scope[operands[0]] for value in scope[other]]
     if name in ("@", "*") or (is_count(name) and name != "0"):
@@ -1488,7 +1498,7 @@ def expand_parameter(expansion: Expansion, scope: Scope) -> list[str]:
 
 
 def elements_of(value: str, index: str, origin: int, edit: str) -> list[str]:
-    """What an index may pick from a value whose fields count from origin. Most edits leave the pick as it is."""
+    """What an index may pick from a value whose fields count from origin, after the edit that follows it."""
     fields = value.split(BREAK)
     if index in ("@", "*"):
         offset = edit[1:].partition(":")[0].strip() if edit.startswith(":") and value != UNKNOWN else ""
@@ -1499,7 +1509,29 @@ def elements_of(value: str, index: str, origin: int, edit: str) -> list[str]:
         return fields
     missing = UNKNOWN if fields[-1] == UNKNOWN else ""
     picked = (fields[int(index) - origin :] or [missing])[0]
-    return [os.path.dirname(picked) if edit == "%/*" and "/" in picked else picked]
+    return [edited(picked, edit)]
+
+
+def edited(value: str, edit: str) -> str:
+    """A short value after #PREFIX, %SUFFIX or /OLD/NEW, single or doubled. Any other edit leaves it as it is."""
+    if (
+        not edit.startswith(("#", "%", "/"))
+        or len(value) > 512
+        or len(edit) > 64
+        or UNKNOWN in edit
+        or value == UNKNOWN
+    ):
+        return value
+    is_doubled = edit[1:2] == edit[0]
+    pattern = edit[1 + is_doubled :]
+    if edit[0] == "/":
+        old, _, new = pattern.partition("/")
+        return value.replace(old, new, -1 if is_doubled else 1) if old else value
+    from fnmatch import fnmatchcase
+
+    cuts = [(value[:at], value[at:]) for at in range(len(value) + 1)]
+    cuts = cuts if edit[0] == "#" else [(tail, head) for head, tail in reversed(cuts)]
+    return next((rest for cut, rest in (cuts[::-1] if is_doubled else cuts) if fnmatchcase(cut, pattern)), value)
 
 
 def assignment(word: Word, elements: list[Word] | None, scope: Scope) -> tuple[str, list[str]]:
@@ -1538,7 +1570,7 @@ def start(words: list[str], scope: Scope) -> Output:
 
 
 def start_program(word: str, arguments: list[str], scope: Scope) -> Output:
-    name = program_name(word)
+    name = program_name(word).strip(UNKNOWN)
     if gate(name, arguments, scope.walk):
         return []
     output = run_builtin(name, arguments, scope)
@@ -1564,7 +1596,7 @@ def run_scripts(output: Output, arguments: list[str], scope: Scope, path: str = 
     scripts.append((path, "".join(piece for piece in output if not isinstance(piece, File))))
     printed: Output = []
     for name, text in scripts:
-        if text and (not by_path or is_for_a_shell(text, programs)) and scope.walk.enter(text, arguments, scope):
+        if text and (not by_path or is_for_a_shell(name, text, programs)) and scope.walk.enter(text, arguments, scope):
             printed += run_script(name, text, arguments, scope)
             scope.walk.active.pop()
     return printed
@@ -1586,10 +1618,12 @@ def run_script(path: str, text: str, arguments: list[str], scope: Scope) -> Outp
     return output
 
 
-def is_for_a_shell(script: str, programs: Programs) -> bool:
-    """Whether a file that is run by its path goes to a shell. One with no #! line does."""
+def is_for_a_shell(path: str, script: str, programs: Programs) -> bool:
+    """Whether a file that is run by its path goes to a shell: by its #! line or, with none, by its suffix."""
+    if not script.startswith("#!"):
+        return not path.endswith(tuple(programs.lists["other_languages"]))
     launchers = [programs.launcher(program_name(word)) for word in script[2:256].partition("\n")[0].split()]
-    return not script.startswith("#!") or any("inline" in programs.launcher_row(name) for name in launchers if name)
+    return any("inline" in programs.launcher_row(name) for name in launchers if name)
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -1608,7 +1642,7 @@ class Launch:
 
 def split_option(word: str, roles: dict[str, str]) -> list[tuple[str, str | None]]:
     """The options in one word, as (role, attached value). The role "unknown" may or may not take the next word."""
-    name, equals, value = word.partition("=")
+    name, equals, value = (word, "", "") if word in roles else word.partition("=")
     if name in roles or word.startswith("--"):
         role = roles.get(name, "unknown")
         return [("switch", None) if equals and role in ("unknown", "inert") else (role, value if equals else None)]
@@ -1653,7 +1687,7 @@ def launches(programs: Programs, name: str, words: list[str], given: dict[str, l
             role, at = read_option(words, at, roles, options)
             if role == "inert" and not in_doubt:
                 return
-            if role in ("module", "split") or (role == "command" and word == "--"):
+            if role in ("module", "split") or (word == "--" and (role == "command" or "inline" in row)):
                 break
             if role == "command":
                 needed = sure = len(operands)
@@ -1771,13 +1805,15 @@ def run_as_file(launch: Launch, scope: Scope) -> Output:
 
 
 def run_as_module(launch: Launch, scope: Scope) -> Output:
-    module = launch.last("module").lower().removesuffix(".__main__")
-    return start([scope.walk.programs.provider_by["modules"].get(module, module), *launch.words], scope)
+    """A module is a provider only if its row says so. Any other may be a launcher (uv) or this hook."""
+    module, programs = launch.last("module").lower().removesuffix(".__main__"), scope.walk.programs
+    program = programs.provider_by["modules"].get(module, UNKNOWN if module in programs.gated else module)
+    return start([program, *launch.words], scope)
 
 
 def run_as_package(launch: Launch, scope: Scope) -> Output:
     name, *rest = launch.words
-    name = name.rpartition("#")[2]  # nixpkgs#awscli2
+    name = name.rpartition("#")[2].removesuffix(".git")  # nixpkgs#awscli2, or a repository's URL.
     for sign in "@=<>~[":
         name = name[:1] + name[1:].partition(sign)[0]
     return start([scope.walk.programs.provider_by["packages"].get(name.lower(), name), *rest], scope)
@@ -1807,7 +1843,7 @@ def run_as_task(launch: Launch, scope: Scope) -> Output:
     outputs = []
     for path in package_files(launch, scope):
         scripts = read_package(path, scope)[0].get("scripts")
-        known = [name for name in launch.row.get("tasks", names) if isinstance(scripts, dict) and name in scripts]
+        known = [name for name in launch.row.get("tasks") or names if isinstance(scripts, dict) and name in scripts]
         for name in known if "tasks" in launch.row else known[:1]:
             steps = [("pre" + name, []), (name, arguments), ("post" + name, [])]
             outputs += [run_package_script(path, step, words, scope.inner()) for step, words in steps]
@@ -1846,19 +1882,23 @@ def package_files(launch: Launch, scope: Scope) -> list[str]:
         return [os.path.join(root, "package.json") for root in roots]
     from fnmatch import fnmatch
 
+    above = [os.path.normpath(os.path.join(root, up)) for root in roots for up in ("..", "../..")]
+    roots += [folder for folder in above if os.path.exists(os.path.join(folder, "package.json"))]
+    wanted = ["*" if UNKNOWN in pattern or "!" in pattern else pattern.strip("./{}^") for pattern in wanted]
     found = [path for root in roots for depth in ("*", "*/*") for path in matches_of(f"{root}/{depth}/package.json")]
     return [
         path
         for path in found
         if "/node_modules/" not in path
         for name in (os.path.dirname(path), f"/{read_package(path, scope)[0].get('name')}")
-        if any(fnmatch(name, "*/" + pattern.strip("./")) for pattern in wanted)
+        if any(fnmatch(name, "*/" + pattern) for pattern in wanted)
     ]
 
 
 RUNNERS: dict[str, Callable[[Launch, Scope], Output]] = {
     "words": lambda launch, scope: start(launch.words, scope),
     "split": lambda launch, scope: walk_text(f"{launch.name} {launch.last('split')} {shell_text(launch.words)}", scope),
+    "each": lambda launch, scope: [piece for word in launch.words for piece in walk_text(word, scope.inner())],
     "text": run_as_text,
     "text-or-words": run_as_text,
     "keys": run_as_keys,
@@ -1924,9 +1964,12 @@ def set_arguments(arguments: list[str], scope: Scope) -> None:
 
 
 def shift(arguments: list[str], scope: Scope) -> None:
-    count = (arguments or ["1"])[0]
-    counts = [int(count)] if is_count(count) else range(8)
-    scope["@"] = [rest for value in scope["@"] for n in counts for rest in elements_of(value, "@", 0, f":{n}")]
+    """An unknown count, as after getopts, may end after any option or its value."""
+    count, shifted = (arguments or ["1"])[0], []
+    for value in scope["@"]:
+        ends = [at + more for at, word in enumerate(value.split(BREAK)[:16]) if word[:1] == "-" for more in (1, 2)]
+        shifted += [elements_of(value, "@", 0, f":{n}")[0] for n in ([count] if is_count(count) else [0, *ends])]
+    scope["@"] = shifted
 
 
 def unset(arguments: list[str], scope: Scope) -> None:
@@ -1942,12 +1985,22 @@ def define(arguments: list[str], scope: Scope, prefix: str = "") -> None:
 
 
 def read(arguments: list[str], scope: Scope) -> None:
-    """Each name may get its field of any line of the input."""
+    """Each name may get its field of any line of the input. An array gets all the fields."""
     names = [word for word in arguments if word.isidentifier()] or ["REPLY"]
-    glue = BREAK if any(word.startswith("-") and "a" in word for word in arguments) else " "
-    lines = [line.split(None, len(names) - 1) for line in scope.worth_keeping(lines_of(scope.input))]
+    separator = scope["IFS"][0][:1].strip(" " + UNKNOWN) or None
+    is_array = any(word.startswith("-") and "a" in word for word in arguments)
+    lines = scope.worth_keeping(lines_of(scope.input))
     for at, name in enumerate(names):
-        scope[name] = [glue.join(fields[at].split()) if at < len(fields) else UNKNOWN for fields in lines]
+        rows = [line.split(separator) if is_array else line.split(separator, len(names) - 1)[at:][:1] for line in lines]
+        scope[name] = [BREAK.join(fields) or UNKNOWN for fields in rows]
+
+
+def mapfile(arguments: list[str], scope: Scope) -> None:
+    scope[(operands_of(arguments) or ["MAPFILE"])[-1]] = [BREAK.join(lines_of(scope.input) or [UNKNOWN])]
+
+
+def real_paths(arguments: list[str], scope: Scope) -> Output:
+    return [path + "\n" for word in operands_of(arguments) for path in paths_of(word, scope)]
 
 
 def echo(arguments: list[str], _: Scope) -> Output:
@@ -1955,7 +2008,8 @@ def echo(arguments: list[str], _: Scope) -> Output:
     while count < len(arguments) and arguments[count].startswith("-") and not arguments[count].strip("-neE"):
         count += 1
     text, letters = " ".join(arguments[count:]), "".join(arguments[:count])
-    return [(unescape(text) if "e" in letters else text) + ("" if "n" in letters else "\n")]
+    text = unescape(text) if "e" in letters else text.replace("\\n", "\n")  # The echo of zsh and dash needs no -e.
+    return [text if "n" in letters else text + "\n"]
 
 
 def printf(arguments: list[str], scope: Scope) -> Output:
@@ -1984,7 +2038,7 @@ def tee(arguments: list[str], scope: Scope) -> Output:
 
 
 def copy(arguments: list[str], scope: Scope) -> None:
-    """cp and mv, whose target may be a file or a folder."""
+    """cp and its like, whose target may be a file or a folder."""
     *sources, target = operands_of(arguments) or [""]
     for source in sources if UNKNOWN not in target else ():
         for path in (os.path.join(target, os.path.basename(source)), target):
@@ -1999,9 +2053,10 @@ def find(arguments: list[str], _: Scope) -> Output:
 
 
 BUILTINS: dict[str, Callable[[list[str], Scope], Output | None]] = {
-    **{"cd": change_folder, "pushd": push_folder, "popd": pop_folder, "set": set_arguments, "shift": shift},
-    **{"unset": unset, "read": read, "echo": echo, "printf": printf, "tee": tee},
-    **{"cp": copy, "mv": copy, "find": find},
+    **{function.__name__: function for function in (shift, unset, read, mapfile, echo, printf, tee, find)},
+    **{"cd": change_folder, "pushd": push_folder, "popd": pop_folder, "set": set_arguments, "readarray": mapfile},
+    **dict.fromkeys(("cp", "mv", "ln", "install"), copy),
+    **dict.fromkeys(("realpath", "readlink", "grealpath", "greadlink"), real_paths),
     **dict.fromkeys(DECLARATIONS, define),
     "alias": lambda words, scope: define(words, scope, "alias "),
     "pwd": lambda _, scope: scope["PWD"],
@@ -2031,10 +2086,8 @@ def gate(name: str, arguments: list[str], walk: Walk) -> bool:
         row = walk.programs.rows["providers"][program]
         if not is_help(row, arguments):
             walk.note(program, NEEDS_CONSENT.format(program=program, provider=row["provider"]))
-    elif name in HOOK_NAMES:
-        action = "".join(operands_of(arguments)[:1])
-        if action in ("grant", "uninstall") or UNKNOWN in action:
-            walk.note(HOOK, f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait.")
+    elif name in HOOK_NAMES and arguments[:1] in (["grant"], ["uninstall"]) and arguments[1:] != ["--help"]:
+        walk.note(HOOK, f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait.")
     return bool(program) or name in HOOK_NAMES or name in walk.programs.lists["exempt"]
 
 
@@ -2076,7 +2129,8 @@ def guard_folders(words: list[str], scope: Scope) -> None:
         usual = [os.path.join(os.path.expanduser(base), HOOK) for base in OWN_FOLDERS.values()]
         folders = tuple(os.path.realpath(folder).lower() + "/" for folder in (*usual, *map(own_folder, OWN_FOLDERS)))
         # The path may be a part of the word: --file=PATH, -oPATH, PATH:/mount or open('PATH').
-        pieces = [word, *word.translate(str.maketrans("=:,'\"", BREAK * 5)).split(BREAK)]
+        pieces = [word, *word.translate(str.maketrans("=:,", BREAK * 3)).split(BREAK)]
+        pieces += [text[1:].partition(text[0])[0] for text in word.split("(") if text.startswith(("'", '"'))]
         for piece in (piece[2:] if piece.startswith("-") else piece for piece in pieces):
             for path in paths_of(piece.rstrip("*"), scope):
                 if (os.path.realpath(path).lower() + "/").startswith(folders):

@@ -1,0 +1,2 @@
+import arviz as az
+print(az.summary(data))
