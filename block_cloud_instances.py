@@ -1323,16 +1323,13 @@ def walk_pipeline(stages: list[Segment], scope: Scope) -> Output:
 
 
 def walk_loop(loop: Segment, items: list[str], scope: Scope) -> Output:
-    """Walk a loop's body, and a few more rounds while it changes variables that name a provider."""
+    """Walk a loop's body, and again if it leaves a provider's name in a variable: once, or thrice if it shifts."""
     scope[loop.name] = items
     output = walk_body(loop.body, scope)
-    before: set[str] = set()
-    for _ in range(3):
-        after = {value for name, values in scope.variables.items() if name not in (loop.name, "_") for value in values}
-        if after == before or scope.walk.steps > FREE_STEPS or not scope.walk.programs.named_in(" ".join(after)):
-            break
-        walk_construct(Segment("branch", loop.body), scope)
-        before = after
+    carried = [value for name, values in scope.variables.items() if name not in (loop.name, "_") for value in values]
+    if carried and scope.walk.steps < FREE_STEPS and scope.walk.programs.named_in(" ".join(carried)):
+        for _ in range(3 if "@" in scope.variables else 1):
+            walk_construct(Segment("branch", loop.body), scope)
     return output
 
 
