@@ -1,6 +1,7 @@
 """Consent without Tama: grant, revoke, status and the log."""
 
 import calendar
+import fcntl
 import json
 import os
 import shutil
@@ -9,7 +10,7 @@ import subprocess
 import time
 
 import pytest
-from support import CALL, FIRST_LINE, TESTS, load_cases, write
+from support import CALL, FIRST_LINE, TESTS, load_cases, payload, write
 
 
 def grant(hook, lifetime="session", session="s-1"):
@@ -125,6 +126,39 @@ def test_where_tama_runs_only_its_record_counts(hook, sign):
     assert reason.startswith(FIRST_LINE) and "Tama is absent" not in reason
     assert "xd://tama_request_session_capability" in hook.fails("grant", "once", "--session", "s-1")
     assert "tama sessions capability revoke" in hook.fails("revoke", "--session", "s-1")
+
+
+def test_broken_record_of_tama_still_takes_the_session(hook):
+    grant(hook)
+    write(hook.tama / "a.override.json", '{"sessionId": "s-1", "capa', 0o600)
+    assert "unreadable" in hook.refusal()
+
+
+def test_revoking_all_fails_under_tama(hook):
+    hook.env["TAMA_AGENT_ID"] = "claude"
+    assert "tama sessions capability revoke" in hook.fails("revoke", "--all")
+
+
+def test_probe_spends_and_logs_nothing(hook):
+    grant(hook, "once")
+    assert hook.answer({**payload(CALL), "hook_event_name": "block-cloud-instances-probe"}) == FIRST_LINE
+    assert not (hook.state / "log.jsonl").exists()
+    assert hook.refusal() == ""
+
+
+def test_grant_closes_the_folder_and_keeps_records_of_another_format(hook):
+    other = write(hook.state / "x.override.json", '{"schema": "later"}', 0o600)
+    hook.state.chmod(0o755)
+    grant(hook)
+    assert other.exists() and stat.S_IMODE(hook.state.stat().st_mode) == 0o700
+
+
+def test_grant_waits_for_another_that_is_under_way(hook):
+    with open(write(hook.state / "lock", "")) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with pytest.raises(subprocess.TimeoutExpired):
+            hook.run("grant", "once", "--session", "s-1", timeout=1)
+    assert records(hook) == []
 
 
 def test_tama_running_another_session_changes_nothing(hook):

@@ -47,6 +47,11 @@ def test_name_far_into_a_long_script(hook):
     assert "limit of 256 KiB" in hook.refusal("sh long.sh", cwd=hook.home)
 
 
+def test_script_too_long_even_to_search(hook):
+    write(hook.home / "long.sh", "#" * (17 << 20) + "\n" + CALL)
+    assert "limit of 256 KiB" in hook.refusal("sh long.sh", cwd=hook.home)
+
+
 def test_archive_after_a_script_is_no_text(hook):
     write(hook.home / "setup.sh", b"#!/bin/sh\n" + b"echo unpacking\n" * 50 + b"\0 az " * 100_000)
     assert hook.refusal("sh setup.sh", cwd=hook.home) == ""

@@ -90,6 +90,10 @@ def test_refusal_names_file_and_line(hook, command, line):
     assert hook.refusal(command).splitlines()[:2] == [FIRST_LINE, line]
 
 
+def test_refusal_names_a_call_before_text_that_cannot_be_read(hook):
+    assert hook.refusal(f"sh -c 'echo aws ('; {CALL}").startswith(FIRST_LINE)
+
+
 def test_script_as_windows_saves_it(hook):
     write(hook.home / "up.sh", b"\xef\xbb\xbf#!/bin/bash\r\n# caf\xe9\r\nif true; then\r\n  gcloud\r\nfi\r\n")
     assert hook.refusal("./up.sh", cwd=hook.home).splitlines()[:2] == [FIRST_LINE, "Found in up.sh, line 4."]
