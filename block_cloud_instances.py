@@ -278,7 +278,7 @@ def check_fields(row: Any, fields: Json, label: str) -> None:
             if value not in kind:
                 choices = ", ".join(map(repr, kind)).replace("'", '"')
                 raise ValueError(f'"{key}" of {label} must be one of {choices}')
-        elif type(value) is not kind or (kind is list and not all(type(name) is str and name for name in value)):
+        elif type(value) is not kind or (kind is list and ("" in value or set(map(type, value)) - {str})):
             raise ValueError(f'"{key}" of {label} must be {TYPE_NAMES[kind]}')
 
 
@@ -428,25 +428,40 @@ def may_run_script(text: str, programs: Programs) -> bool:
     continues a line, so after the first of them every word counts.
     """
     anywhere = "\\\n" in text
+    data = unquoted(text).replace(b"\\\\", b"").replace(b"\\|", b"")  # An escaped pipe, as in grep, parts nothing.
+    crude = data.replace(b"`", b" $\n").replace(b"=", b"= ").translate(CRUDE_BREAKS, b"\\").decode()
     harmless: set[str] = set()
-    crude = unquoted(text).replace(b"`", b" $\n").replace(b"=", b"= ").translate(CRUDE_BREAKS, b"\\").decode()
     for line in crude.split("\n"):
         at_start = True
         for word in line.split():
             if (at_start or anywhere) and word not in harmless:
                 harmless.add(word)
-                launcher = programs.launcher(program_name(word[2:] if word[0] == "-" else word))
-                if "/" in word or "$" in word or (launcher and reads_files(programs, launcher)):
+                name = program_name(word[2:] if word[0] == "-" else word)  # It may be joined to an option.
+                rows = rows_in_play(programs.launcher(name), crude, programs)
+                if "/" in word or "$" in word or any(map(reads_files, rows)):
                     return True
-                anywhere = anywhere or bool(launcher) or word in PREFIXES or any(char in word for char in "=<>")
+                anywhere = anywhere or bool(rows) or word in PREFIXES or any(char in word for char in "=<>")
             at_start = word in KEYWORDS
     return False
 
 
-def reads_files(programs: Programs, launcher: str) -> bool:
-    """Whether a launcher, or one of its subcommands, may run a file that the call names without a slash."""
-    family = [row for name, row in programs.rows["launchers"].items() if f"{name} ".startswith(f"{launcher} ")]
-    return any(row.get("runs") in ("script", "task") or {"shell", "interactive", "items"} & set(row) for row in family)
+def rows_in_play(launcher: str | None, text: str, programs: Programs) -> list[Json]:
+    """The rows of a launcher and its subcommands that may start something. A find with no -exec has none."""
+    if not launcher:
+        return []
+    row = programs.launcher_row(launcher)
+    needs_option = row.get("operands") == "any" and row.keys().isdisjoint(("runs", "shell", "text"))
+    has_option = "$" in text or any(option in text for option in row.get("command", "").lower().split())
+    rows = [row] if has_option or not needs_option else []
+    for name, subcommand in programs.launcher_by_name.items():
+        if name.startswith(launcher + " ") and ("$" in text or name.rpartition(" ")[2] in text):
+            rows.append(programs.launcher_row(subcommand))
+    return rows
+
+
+def reads_files(row: Json) -> bool:
+    """Whether a launcher may run a file that the call names without a slash."""
+    return row.get("runs") in ("script", "task") or not row.keys().isdisjoint(("shell", "interactive", "items"))
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -1215,9 +1230,6 @@ def folders_holding(name: str, scope: Scope) -> list[str]:
 
 
 def gated_calls(call: ShellCall, programs: Programs) -> list[Finding]:
-    import gc
-
-    gc.set_threshold(20_000)  # Nearly all that the walk allocates stays alive, so frequent collection is wasted.
     walk = Walk(programs)
     scope, folder = Scope(walk), os.path.abspath(call.folder)
     scope.variables = {name: values.split("|") for name, values in programs.variables.items()}

@@ -55,7 +55,7 @@ def imported_by(hook, command):
 
 
 def test_ordinary_command_imports_next_to_nothing(hook):
-    assert imported_by(hook, "git status | head") <= {"__future__", "_json", "block_cloud_instances"}
+    assert imported_by(hook, "git status | head") <= {"__future__", "_json", "gc", "block_cloud_instances"}
 
 
 def test_hook_loads_neither_parser_nor_installer(hook):
