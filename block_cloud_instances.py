@@ -1591,14 +1591,15 @@ def start_program(word: str, arguments: list[str], scope: Scope) -> Output:
 
 
 def run_file(word: str, arguments: list[str], scope: Scope, by_path: bool = False) -> Output:
-    path = "".join(path for path in paths_of(word, scope)[:1] if word != "-" and not path.startswith("/dev/"))
+    path = "".join(paths_of(word, scope)[:1])
+    path = "" if word == "-" or path.startswith("/dev/") else path  # A refusal cannot name a pipe.
     return run_scripts(content_of(word, scope), arguments, scope, path, by_path)
 
 
 def run_scripts(output: Output, arguments: list[str], scope: Scope, path: str = "", by_path: bool = False) -> Output:
     """Walk output as shell text: each file by itself, and the rest as one script of the given path."""
     if output is scope.input:
-        scope.input = []
+        scope.input = []  # The shell uses it up.
     programs = scope.walk.programs
     files = [match for piece in output if isinstance(piece, File) for match in matches_of(piece)]
     scripts = [(file, text_of(File(file), MAX_FILE_BYTES)) for file in files if not programs.exempts_script(file)]
@@ -1766,11 +1767,7 @@ def follow(launch: Launch, outer: Scope) -> Output:
     scope.depth, scope.input = depth + 1, [] if "items" in row else scope.input
     for folder in options.get("folder", ()):
         change_folder([folder], scope)
-    output = [piece for text in options.get("text", ()) for piece in walk_text(text, scope)]
-    for key in row.get("text_keys", ()):  # ssh -o ProxyCommand=TEXT
-        for value in options.get("value", ()):
-            if value.lower().startswith(key.lower()):
-                walk_text(value[len(key) :].lstrip("= "), outer.spawn())
+    output = run_option_texts(launch, scope, outer)
     runs = next((role for role in ("split", "module", "image", "program") if role in options), row.get("runs", "words"))
     if launch.words or runs in ("split", "module", "image", "program", "task") or "inline" in options:
         output += RUNNERS[runs](launch, scope)
@@ -1778,6 +1775,15 @@ def follow(launch: Launch, outer: Scope) -> Output:
         output += run_scripts(scope.input, [], scope)
     outer.depth = depth
     return output
+
+
+def run_option_texts(launch: Launch, scope: Scope, outer: Scope) -> Output:
+    """Walk the shell text in options: su -c TEXT, and ssh -o ProxyCommand=TEXT, which runs on the caller's side."""
+    for key in launch.row.get("text_keys", ()):
+        for value in launch.options.get("value", ()):
+            if value.lower().startswith(key.lower()):
+                walk_text(value[len(key) :].lstrip("= "), outer.spawn())
+    return [piece for text in launch.options.get("text", ()) for piece in walk_text(text, scope)]
 
 
 def run_as_text(launch: Launch, scope: Scope) -> Output:
@@ -1803,9 +1809,9 @@ def run_as_script(launch: Launch, scope: Scope) -> Output:
     if "interactive" in launch.options:
         return run_scripts(scope.input, launch.words, scope)
     # Some providers are shell scripts. A sourced file of such a name is somebody's settings.
-    return (
-        [] if launch.row.get("shell") and gate(program_name(first), rest, scope.walk) else run_file(first, rest, scope)
-    )
+    if launch.row.get("shell") and gate(program_name(first), rest, scope.walk):
+        return []
+    return run_file(first, rest, scope)
 
 
 def run_as_file(launch: Launch, scope: Scope) -> Output:
@@ -1830,9 +1836,9 @@ def run_as_package(launch: Launch, scope: Scope) -> Output:
 
 def run_as_image(launch: Launch, scope: Scope) -> Output:
     """Walk a container's command: its entry point, then the words after the image."""
-    image, *words = (
-        (launch.words or [""]) if launch.row.get("runs") == "image" else [launch.last("image"), *launch.words]
-    )
+    image, words = launch.last("image"), launch.words
+    if launch.row.get("runs") == "image" and words:
+        image, *words = words
     folder, _, base = image.lower().partition("@")[0].rpartition("/")
     untagged = f"/{folder}/{base.partition(':')[0]}"
     images = scope.walk.programs.provider_by["images"]
