@@ -19,7 +19,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
+    from collections.abc import Callable, Container, Iterable, Iterator
     from typing import Any, BinaryIO, NoReturn, Union
 
     Json = dict[str, Any]
@@ -259,7 +259,8 @@ ROW_FIELDS: dict[str, Json] = {
         "items": ("input", "output"),
         "keys": dict,
         **dict.fromkeys(ROLES, str),
-        **dict.fromkeys(("names", "separators", "item_lists", "text_keys", "tasks", "shell_images"), list),
+        **dict.fromkeys(("names", "separators", "item_lists", "item_files"), list),
+        **dict.fromkeys(("text_keys", "tasks", "shell_images"), list),
         **dict.fromkeys(("remote", "same_shell", "shell"), bool),
     },
 }
@@ -1089,7 +1090,8 @@ class Walk:
 class Scope:
     """The variables that a stretch of code sets, each with every value that it may have.
 
-    "@" holds the arguments, "PWD" the working directory, and "NAME()" the numbers of a function's definitions.
+    "@" holds the arguments, "PWD" the working directory, "NAME[]" the keys of an array, and "NAME()" the numbers of a
+    function's definitions.
     """
 
     def __init__(self, walk: Walk, parent: Scope | None = None) -> None:
@@ -1285,19 +1287,26 @@ def walk_segment(segment: Segment, scope: Scope) -> Output:
 
 
 def redirect(redirections: list[tuple[str, Word]], scope: Scope) -> list[tuple[str, bool]]:
-    """Set a segment's input. Returns the files that its output goes to, and whether it is appended there."""
+    """Set a segment's inputs. Returns the files that its output goes to, and whether it is appended there."""
     sinks = []
     for operator, word in redirections:
         values = [value.replace(BREAK, " ") for value in values_of(word, scope)]
         if "<<" not in operator:
             guard_folders(values, scope)
-        if operator.startswith("<<"):
-            scope.input = [value + "\n" for value in values]
-        elif operator in ("<", "<>"):
-            scope.input = [piece for value in values for piece in content_of(value, scope)]
+        if operator.startswith("<"):
+            scope.input = input_from(operator, values, scope)
+        elif "<" in operator:
+            write_to("/dev/fd/" + operator.partition("<")[0], input_from(operator, values, scope), scope)
         elif operator[0] in ">&":
             sinks += [(value, operator.endswith(">>")) for value in values if value not in ("1", "/dev/stdout")]
     return sinks
+
+
+def input_from(operator: str, values: list[str], scope: Scope) -> Output:
+    """What a redirection feeds in: its own text, or the content of a file or of another descriptor."""
+    if "<<" in operator:
+        return [value + "\n" for value in values]
+    return [piece for value in values for piece in content_of("/dev/fd/" * operator.endswith("&") + value, scope)]
 
 
 def walk_construct(segment: Segment, scope: Scope) -> Output:
@@ -1348,11 +1357,13 @@ def walk_loop(loop: Segment, items: list[str], scope: Scope) -> Output:
 def walk_command(segment: Segment, scope: Scope) -> Output:
     """Walk a simple command, once for each list of words that it may expand to."""
     choices = [fields_of(word, scope, is_argument=at > 0) for at, word in enumerate(segment.words)]
+    is_declaration = any(segment.words[:1] == [[name]] for name in DECLARATIONS)
     before: dict[str, list[str]] = {}
     for word, elements in segment.assignments:
         name, values = assignment(word, elements, scope)
         before.setdefault(name, scope[name])
-        scope[name] = values
+        is_reference = segment.words[1:2] == [["-n"]] and segment.words[0] != ["export"] and is_declaration
+        scope[name] = [each for value in values for each in scope[value]] if is_reference else values
     if not segment.words:
         return [] if segment.assignments else scope.input  # $(< file) prints the file.
     output: Output = []
@@ -1362,7 +1373,7 @@ def walk_command(segment: Segment, scope: Scope) -> Output:
         output += invoke([field for fields in variant for field in fields], branch)
         if branch is not scope:
             scope.merge(branch)
-    if not any(segment.words[0] == [name] for name in DECLARATIONS):
+    if not is_declaration:
         scope.variables.update(before)  # Assignments before any other command hold for that one alone.
     return output
 
@@ -1487,6 +1498,8 @@ def expand_parameter(expansion: Expansion, scope: Scope) -> list[str]:
     name, operator = expansion.name, expansion.operator
     index, operands = values_of(expansion.index, scope)[0], values_of(expansion.operand, scope)
     index = index if expansion.index in ([], [index]) else UNKNOWN  # A computed index may be a counter.
+    if name == "!" and operands[0].endswith(("[@]", "[*]")):
+        return scope[operands[0][:-3] + "[]"]
     if name == "!":
         return [value for other in scope[operands[0]] for value in scope[other]]
     if name in ("@", "*") or (is_count(name) and name != "0"):
@@ -1511,9 +1524,9 @@ def elements_of(value: str, index: str, origin: int, edit: str) -> list[str]:
     fields = value.split(BREAK)
     if index in ("@", "*"):
         offset = edit[1:].partition(":")[0].strip() if edit.startswith(":") and value != UNKNOWN else ""
-        return [
-            (BREAK if index == "@" else " ").join(fields[max(int(offset) - origin, 0) if is_count(offset) else 0 :])
-        ]
+        if is_count(offset.removeprefix("-")):
+            fields = fields[int(offset) - origin if int(offset) > 0 else int(offset) :]
+        return [(BREAK if index == "@" else " ").join(fields)]
     if not is_count(index):
         return fields
     missing = UNKNOWN if fields[-1] == UNKNOWN else ""
@@ -1548,10 +1561,14 @@ def assignment(word: Word, elements: list[Word] | None, scope: Scope) -> tuple[s
     parts = [value.replace(BREAK, " ").partition("=") for value in values_of(word, scope)]
     target, values = parts[0][0], [value for _, _, value in parts]
     guard_folders(values, scope)
+    name, _, key = target.rstrip("+]").partition("[")
+    keys = [key]
     if elements is not None:
         variants = combinations([fields_of(element, scope) for element in elements])
-        values = [BREAK.join(field.rpartition("]=")[2] for fields in each for field in fields) for each in variants]
-    name = target.rstrip("+").partition("[")[0]
+        pairs = [[field.rpartition("]=") for fields in each for field in fields] for each in variants]
+        keys, values = [key[1:] for key, _, _ in pairs[0]], [BREAK.join(pair[2] for pair in each) for each in pairs]
+    if any(keys):
+        scope[name + "[]"] = keys + scope[name + "[]"]
     if name != target:
         glue = BREAK if elements is not None or "[" in target else ""
         values = [new if old in ("", UNKNOWN) else old + glue + new for old, new in combinations([scope[name], values])]
@@ -1617,14 +1634,13 @@ def run_script(path: str, text: str, arguments: list[str], scope: Scope) -> Outp
     own = {"BASH_SOURCE": [path or UNKNOWN]}
     if arguments:
         own["@"] = [BREAK.join(arguments)]
-    if "0" not in scope.process.variables:
-        own["0"] = own["BASH_SOURCE"]
-    before = {name: scope[name] for name in own if name != "0"}
+    before, is_outermost = {name: scope[name] for name in own}, "0" not in scope.process.variables
     scope.variables.update(own)
+    scope.process.variables.setdefault("0", own["BASH_SOURCE"])
     output = walk_source(text, scope, path)
     scope.variables.update(before)
-    if "0" in own:
-        del scope.variables["0"]
+    if is_outermost:
+        del scope.process.variables["0"]
     return output
 
 
@@ -1734,8 +1750,9 @@ def run_launcher(name: str, arguments: list[str], printed: Output, scope: Scope)
         return []
     items = None
     if "items" in row:
+        files = values_after(row.get("item_files", ()), arguments)
         arguments, *lists = split_at(arguments, row.get("item_lists", ()))
-        listed = [item for items in lists for item in items]
+        listed = [item for items in (*lists, *(lines_of(content_of(file, scope)) for file in files)) for item in items]
         items = scope.worth_keeping(listed or lines_of(printed if row["items"] == "output" else scope.input))
     output = list(printed)
     for words in split_at(arguments, row.get("separators", ())):
@@ -1753,7 +1770,7 @@ def with_item(launch: Launch, item: str) -> Launch:
         item = shell_text([item])
     if any(mark in word for word in words):
         words = [word.replace(mark, item) if mark in word else word for word in words]
-    elif words or as_text:
+    elif (words or as_text) and launch.row["items"] == "input":  # find needs its mark.
         words = words + item.split()
     return Launch(launch.name, launch.row, launch.options, launch.operands, words)
 
@@ -1892,7 +1909,7 @@ def read_package(path: str, scope: Scope) -> tuple[Json, str]:
 def package_files(launch: Launch, scope: Scope) -> list[str]:
     """The nearest package.json or, where options choose workspaces by name or folder, theirs."""
     roots = folders_holding("package.json", scope)
-    wanted = ["*"] if "workspaces" in launch.options else launch.options.get("workspace")
+    wanted = launch.options.get("workspace") or ["*"] * ("workspaces" in launch.options)
     if not wanted:
         return [os.path.join(root, "package.json") for root in roots]
     from fnmatch import fnmatch
@@ -1934,6 +1951,11 @@ RUNNERS: dict[str, Callable[[Launch, Scope], Output]] = {
 
 def operands_of(arguments: list[str]) -> list[str]:
     return [word for word in arguments if word == "-" or not word.startswith("-")]
+
+
+def values_after(marks: Container[str], arguments: list[str]) -> list[str]:
+    words = [part for word in arguments for part in word.split("=", word.startswith("--"))]
+    return [value for mark, value in zip(words, words[1:]) if mark in marks]
 
 
 def run_builtin(name: str, arguments: list[str], scope: Scope) -> Output:
@@ -2004,7 +2026,8 @@ def read(arguments: list[str], scope: Scope) -> None:
     names = [word for word in arguments if word.isidentifier()] or ["REPLY"]
     separator = scope["IFS"][0][:1].strip(" " + UNKNOWN) or None
     is_array = any(word.startswith("-") and "a" in word for word in arguments)
-    lines = scope.worth_keeping(lines_of(scope.input))
+    descriptor = (values_after(("-u",), arguments) or ["0"])[0]
+    lines = scope.worth_keeping(lines_of(content_of("/dev/fd/" + descriptor, scope)))
     for at, name in enumerate(names):
         rows = [line.split(separator) if is_array else line.split(separator, len(names) - 1)[at:][:1] for line in lines]
         scope[name] = [BREAK.join(fields) or UNKNOWN for fields in rows]
@@ -2061,14 +2084,20 @@ def copy(arguments: list[str], scope: Scope) -> None:
 
 
 def find(arguments: list[str], _: Scope) -> Output:
-    """What find prints for -name, as globs that reach three folders down."""
-    names = [value for option, value in zip(arguments, arguments[1:]) if option in ("-name", "-iname")]
+    """What find prints for -name, or else for -type f, as globs that reach three folders down."""
+    names = values_after(("-name", "-iname"), arguments) or ["*"] * ("f" in values_after(("-type",), arguments))
     top = arguments[0] if arguments and not arguments[0].startswith("-") else "."
     return [os.path.join(top, "*/" * depth + name) + "\n" for name in names for depth in range(4)]
 
 
+def ls(arguments: list[str], scope: Scope) -> Output:
+    """A glob stands for the names in a folder."""
+    words = operands_of(arguments) or ["."]
+    return ["*\n" if any(map(os.path.isdir, paths_of(word, scope))) else word + "\n" for word in words]
+
+
 BUILTINS: dict[str, Callable[[list[str], Scope], Output | None]] = {
-    **{function.__name__: function for function in (shift, unset, read, mapfile, echo, printf, tee, find)},
+    **{function.__name__: function for function in (shift, unset, read, mapfile, echo, printf, tee, find, ls)},
     **{"cd": change_folder, "pushd": push_folder, "popd": pop_folder, "set": set_arguments, "readarray": mapfile},
     **dict.fromkeys(("cp", "mv", "ln", "install"), copy),
     **dict.fromkeys(("realpath", "readlink", "grealpath", "greadlink"), real_paths),
@@ -2076,7 +2105,6 @@ BUILTINS: dict[str, Callable[[list[str], Scope], Output | None]] = {
     "alias": lambda words, scope: define(words, scope, "alias "),
     "pwd": lambda _, scope: scope["PWD"],
     "mktemp": lambda _, scope: [temporary_path(scope)],
-    "ls": lambda words, _: [word + "\n" for word in words if "*" in word],
     "dirname": lambda words, _: [os.path.dirname(word) or "." for word in operands_of(words)],
     "basename": lambda words, _: [os.path.basename(word) for word in operands_of(words)[:1]],
     "git": lambda words, scope: folders_holding(".git", scope) if "--show-toplevel" in words else [],
