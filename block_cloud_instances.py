@@ -1043,6 +1043,7 @@ MAX_VALUES = 32
 MAX_FILE_BYTES = 16 << 20
 FREE_STEPS = 5000  # A walk through more commands than this is a long one.
 IF_CD_FAILS = "PWD if cd fails"
+DESCRIPTORS = ("/dev/fd/", "/dev/std", "/proc/self/")  # On the disk, these are the hook's own and not the call's.
 
 
 class Finding:
@@ -1203,7 +1204,7 @@ def content_of(word: str, scope: Scope) -> Output:
         return scope.input
     output: Output = []
     for path in paths_of(word, scope):
-        pieces: Output = [File(path)]
+        pieces: Output = [] if path.startswith(DESCRIPTORS) else [File(path)]
         for writer, written in scope.walk.writes.get(path, ()):
             if writer and scope.is_within(writer):
                 pieces.clear()

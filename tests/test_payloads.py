@@ -140,3 +140,9 @@ def test_information(hook):
     assert "consent" in hook.says("--explain")
     assert hook.says("--version").startswith("block-cloud-instances 0.")
     assert "--help" in hook.fails("frobnicate")
+
+
+@pytest.mark.parametrize("template", ["bash <&{}", "bash /dev/fd/{}", "bash /proc/self/fd/{}"])
+def test_descriptors_of_the_hook_are_not_those_of_the_call(hook, template):
+    with write(hook.home / "harness.log", CALL).open() as log:
+        assert hook.refusal(template.format(log.fileno()), pass_fds=[log.fileno()]) == ""

@@ -1,9 +1,10 @@
 """Random nestings against real bash, and random text against the hook's own promises."""
 
+import re
 import shlex
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from real_bash import RealBash
 from support import PROJECT, findings, load_cases
@@ -66,6 +67,8 @@ def bash(tmp_path_factory):
 @settings(SEEDED, max_examples=400)
 @given(nestings())
 def test_verdict_is_what_bash_does(bash, command):
+    # Within a substitution, bash 5.2 may garble a heredoc in a condition, and then runs nothing. Other shells run it.
+    assume(not re.search(r"\bif \w+ <<", command))
     found = [finding.program for finding in findings(command)]
     assert hook.UNREADABLE not in found
     assert bool(found) == bool(bash.started(command))
