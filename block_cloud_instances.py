@@ -430,14 +430,16 @@ def may_run_script(text: str, programs: Programs) -> bool:
     """
     anywhere = "\\\n" in text
     data = unquoted(text).replace(b"\\\\", b"").replace(b"\\|", b"")  # An escaped pipe, as in grep, parts nothing.
-    crude = data.replace(b"`", b" $\n").replace(b"=", b"= ").translate(CRUDE_BREAKS, b"\\").decode()
+    data = data.replace(b"`", b" $\n").replace(b"=", b"= ").replace(b"<", b"< ").replace(b">", b"> ")
+    crude = data.translate(CRUDE_BREAKS, b"\\").decode()
     harmless: set[str] = set()
     for line in crude.split("\n"):
         at_start = True
         for word in line.split():
             if (at_start or anywhere) and word not in harmless:
                 harmless.add(word)
-                name = program_name(word[2:] if word[0] == "-" else word)  # It may be joined to an option.
+                # A name may be joined to an option before it, and to a redirection after it.
+                name = program_name((word[2:] if word[0] == "-" else word).rstrip("<>"))
                 rows = rows_in_play(programs.launcher(name), crude, programs)
                 if "/" in word or "$" in word or any(map(reads_files, rows)):
                     return True
