@@ -1755,8 +1755,10 @@ def run_launcher(name: str, arguments: list[str], printed: Output, scope: Scope)
     if "items" in row:
         files = values_after(row.get("item_files", ()), arguments)
         arguments, *lists = split_at(arguments, row.get("item_lists", ()))
-        listed = [item for items in (*lists, *(lines_of(content_of(file, scope)) for file in files)) for item in items]
-        items = scope.worth_keeping(listed or lines_of(printed if row["items"] == "output" else scope.input))
+        listed = [item for items in lists for item in items]
+        usual = listed or lines_of(printed if row["items"] == "output" else scope.input)
+        # A file's lines only add to those, since its mark may be an option of the command and not of the launcher.
+        items = scope.worth_keeping(usual + [line for file in files for line in lines_of(content_of(file, scope))])
     output = list(printed)
     for words in split_at(arguments, row.get("separators", ())):
         for launch in launches(walk.programs, name, words, {}):
