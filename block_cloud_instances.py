@@ -1361,11 +1361,11 @@ def walk_command(segment: Segment, scope: Scope) -> Output:
     """Walk a simple command, once for each list of words that it may expand to."""
     choices = [fields_of(word, scope, is_argument=at > 0) for at, word in enumerate(segment.words)]
     is_declaration = any(segment.words[:1] == [[name]] for name in DECLARATIONS)
+    is_reference = is_declaration and segment.words[1:2] == [["-n"]] and segment.words[0] != ["export"]
     before: dict[str, list[str]] = {}
     for word, elements in segment.assignments:
         name, values = assignment(word, elements, scope)
         before.setdefault(name, scope[name])
-        is_reference = segment.words[1:2] == [["-n"]] and segment.words[0] != ["export"] and is_declaration
         scope[name] = [each for value in values for each in scope[value]] if is_reference else values
     if not segment.words:
         return [] if segment.assignments else scope.input  # $(< file) prints the file.

@@ -34,19 +34,8 @@ FRAGMENTS = (
     *("$(", "${", "$((", "))", "[[ ", " ]]", " =~ ", "<<", "<<E\n", "\nE\n", "<<<", "$'", ";;", "&&", "\\\n", '"$@"'),
     *("if ", "then ", "fi", "for x in ", "do ", "done", "case ", " in ", "esac", "function ", "f() ", "time ", "x="),
     *("aws ", "gcloud", " --help", "bash ", " -c ", "sudo ", "env ", " -S", "xargs ", "eval ", ". ", "cd scripts;"),
-    *(
-        "bash",
-        "up.sh ",
-        "scripts/deploy ",
-        "npm run ship-web",
-        "echo ",
-        "printf ",
-        "%s",
-        "cat ",
-        "$x",
-        "shift ",
-        "read x ",
-    ),
+    *("bash", "up.sh ", "scripts/deploy ", "npm run ship-web"),
+    *("echo ", "printf ", "%s", "cat ", "$x", "shift ", "read x "),
 )
 scraps = st.lists(st.sampled_from(FRAGMENTS), max_size=16).map("".join)
 
