@@ -20,7 +20,7 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Container, Iterable, Iterator
-    from typing import Any, BinaryIO, NoReturn, Union
+    from typing import Any, NoReturn, Union
 
     Json = dict[str, Any]
     Word = list[Union[str, "Expansion"]]
@@ -32,7 +32,9 @@ HOOK = "block-cloud-instances"
 HOOK_NAMES = (HOOK, "block_cloud_instances", "block_cloud_instances.py")
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
+MAX_FRAMES = 4000
 MAX_SECONDS = 5
+SECONDS_FOR_CONSENT = 2
 TOO_LONG = f"it is past the limit of {MAX_BYTES // 1024} KiB of text"
 TOO_DEEP = f"it is past the limit of {MAX_DEPTH} levels of nesting"
 TOO_SLOW = f"reading it went past the limit of {MAX_SECONDS} seconds"
@@ -104,9 +106,11 @@ def parse_settings(text: str) -> Json:
     return value
 
 
-def flat_json(fields: dict[str, str]) -> str:
-    escape = _json.encode_basestring_ascii
-    return "{" + ", ".join(f"{escape(key)}: {escape(value)}" for key, value in fields.items()) + "}"
+def json_text(value: str | Json) -> str:
+    """json.dumps for strings and objects, without the cost of importing it."""
+    if isinstance(value, str):
+        return _json.encode_basestring_ascii(value)
+    return "{" + ", ".join(f"{json_text(key)}: {json_text(each)}" for key, each in value.items()) + "}"
 
 
 def read_file(path: str, limit: int = 16 << 20) -> tuple[bytes, os.stat_result]:
@@ -155,6 +159,15 @@ def own_folder(variable: str) -> str:
     return os.path.join(base if os.path.isabs(base) else os.path.expanduser(OWN_FOLDERS[variable]), HOOK)
 
 
+def state_folder() -> str:
+    return own_folder("XDG_STATE_HOME")
+
+
+def from_home(path: str) -> str:
+    home = os.path.expanduser("~/")
+    return "~/" + path[len(home) :] if path.startswith(home) else path
+
+
 def shipped(*path: str) -> str:
     """A file that comes with the script: in the wheel's data folder, or else beside the script."""
     folder = os.path.dirname(os.path.realpath(__file__))
@@ -186,8 +199,9 @@ class BadPayload(Exception):
 class ShellCall:
     """One call of a shell tool. A trial is judged as if there were no consent, and leaves no trace."""
 
-    def __init__(self, command: str, folder: str, session: str = "", trial: bool = False) -> None:
-        self.command, self.folder, self.session, self.trial = clean(command), clean(folder), clean(session), trial
+    def __init__(self, command: str, folder: str, session: str = "", use_id: str = "", is_trial: bool = False) -> None:
+        self.command, self.folder, self.session = clean(command), clean(folder), clean(session)
+        self.use_id, self.is_trial = use_id, is_trial
 
 
 def field(source: Json, meaning: str) -> Any:
@@ -207,7 +221,7 @@ def json_object(text: str) -> Json:
 def shell_call(payload: Json) -> ShellCall | None:
     """The shell call in a payload of any runner, or None if the payload is for another tool."""
     tool = field(payload, "tool")
-    if isinstance(tool, str) and tool.lower() not in SHELL_TOOLS:
+    if isinstance(tool, str) and tool.lower().rpartition("__")[2] not in SHELL_TOOLS:
         return None
     arguments = field(payload, "input") or payload
     if isinstance(arguments, str) and "".join(arguments[:80].split()).startswith('{"'):
@@ -228,7 +242,8 @@ def shell_call(payload: Json) -> ShellCall | None:
         text,
         os.path.join("", *(folder for folder in folders if isinstance(folder, str))),
         session if isinstance(session, str) else "",
-        trial=payload.get("hook_event_name") == PROBE_EVENT,
+        str(payload.get("tool_use_id") or ""),
+        is_trial=payload.get("hook_event_name") == PROBE_EVENT,
     )
 
 
@@ -1053,6 +1068,11 @@ class Finding:
 
     def __init__(self, program: str, reason: str, place: Place | None) -> None:
         self.program, self.reason, self.place = program, reason, place
+        self.label = program
+        self.exemption: list[str] = []
+
+    def is_certain_call(self) -> bool:
+        return self.program not in (HOOK, UNREADABLE)
 
 
 class Walk:
@@ -1234,7 +1254,13 @@ def folders_holding(name: str, scope: Scope) -> list[str]:
 # Each step returns what it may print, because that may be run too.
 
 
-def gated_calls(call: ShellCall, programs: Programs) -> list[Finding]:
+def gated_calls(call: ShellCall) -> list[Finding]:
+    programs = Programs()
+    findings = walk_call(call, programs) if HOOK in call.folder or worth_reading(call.command, programs) else []
+    return sorted(findings, key=lambda found: (found.program != HOOK, found.program == UNREADABLE))
+
+
+def walk_call(call: ShellCall, programs: Programs) -> list[Finding]:
     walk = Walk(programs)
     scope, folder = Scope(walk), os.path.abspath(call.folder)
     scope.variables = {name: values.split("|") for name, values in programs.variables.items()}
@@ -2121,8 +2147,7 @@ BUILTINS: dict[str, Callable[[list[str], Scope], Output | None]] = {
 
 NEEDS_CONSENT = (
     "`{program}` operates on {provider} cloud instances, and no operation on a cloud instance runs without the "
-    "operator's direct consent. He gives it in the conversation; record it as the Tama session capability "
-    '{{"tool":"cloud"}} with the lifetime he names, which he confirms, then run the command.'
+    "operator's direct consent."
 )
 UNREADABLE = "(unreadable)"
 
@@ -2134,6 +2159,8 @@ def gate(name: str, arguments: list[str], walk: Walk) -> bool:
         row = walk.programs.rows["providers"][program]
         if not is_help(row, arguments):
             walk.note(program, NEEDS_CONSENT.format(program=program, provider=row["provider"]))
+            leading = arguments[: next((at for at, word in enumerate(arguments) if not word[:1].isalpha()), None)]
+            walk.findings[-1].label = " ".join([program, *leading[:3]])
     elif name in HOOK_NAMES and arguments[:1] in (["grant"], ["uninstall"]) and arguments[1:] != ["--help"]:
         walk.note(HOOK, f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait.")
     return bool(program) or name in HOOK_NAMES or name in walk.programs.lists["exempt"]
@@ -2187,11 +2214,29 @@ def guard_folders(words: list[str], scope: Scope) -> None:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Consent. Tama's records and the hook's own have one format, and so one reader.
+# Consent
+#
+# Takes a shell call and its findings. Gives the record that admits it, or why none does, through `Authority.admit`,
+# and writes the `log`. Tama's records and the hook's own have one format, and so one reader.
 
 SCHEMA = "ai.wisent.tama.session-control.v2"
 RECORD_SUFFIX = ".override.json"
+MAX_RECORD_BYTES = 1 << 20
+MAX_BROKEN_NAMED = 3  # Broken records may be the session's own, but a long list of them helps nobody.
 LOG_BYTES = 256 * 1024
+CODE_LENGTH = 8
+ALREADY_USED = "its single use was already used"
+
+
+class Request:
+    """A shell call that needs consent, with only what is safe to store and show."""
+
+    def __init__(self, call: ShellCall, findings: list[Finding]) -> None:
+        self.session, self.folder, self.program = call.session, os.path.abspath(call.folder), findings[0].program
+        self.calls = ", ".join(dict.fromkeys(finding.label for finding in findings))
+        # The same text is another command in another folder, or once a script that it runs makes other calls.
+        self.digest = digest("\0".join((self.session, self.folder, self.calls, call.command)))
+        self.use = digest(self.digest + call.use_id) if call.use_id else ""
 
 
 class Record:
@@ -2201,7 +2246,7 @@ class Record:
         self.path, self.data, self.broken, self.private = path, b"", "", False
         self.parsed: Json | None = None
         try:
-            self.data, status = read_file(path, 1 << 20)
+            self.data, status = read_file(path, MAX_RECORD_BYTES)
             self.private = status.st_uid == os.geteuid() and not status.st_mode & 0o066
         except OSError as error:
             self.parsed, self.broken = {}, cause_of(error)
@@ -2228,19 +2273,22 @@ class Record:
             return False
         return self.fields.get("sessionId") == session or (is_named and bool(self.broken))
 
+    def is_tamas(self) -> bool:
+        return os.path.dirname(self.path) != state_folder()
+
     def is_single_use(self) -> bool:
         return self.capability.get("lifetime") == "single-use"
 
     def marker(self) -> str:
         """The file whose existence says that this record's single use is spent."""
-        store = own_folder("XDG_STATE_HOME")
-        folder = "spent" if os.path.dirname(self.path) == store else "spent-tama"
-        return os.path.join(store, folder, digest(self.capability["nonce"]))
+        folder = "spent-tama" if self.is_tamas() else "spent"
+        return os.path.join(state_folder(), folder, digest(self.capability["nonce"]))
 
     def objection(self, now: float) -> str:
-        """Why this record is no consent now, or "" if it is."""
+        """Why this record is no consent now, or "" if it is, or was until its single use was spent."""
         fields, capability = self.fields, self.capability
         bound = ["sessionId", "controlKey", *(key for key in ("releaseId", "catalogChecksum") if fields.get(key))]
+        differing = [key for key in bound if not fields.get(key) or capability.get(key) != fields[key]]
         grants = capability["grants"] if isinstance(capability.get("grants"), list) else []
         cloud = [grant for grant in grants if isinstance(grant, dict) and grant.get("tool") == "cloud"]
         agent = os.environ.get("TAMA_AGENT_ID")
@@ -2251,13 +2299,7 @@ class Record:
             (not agent or fields.get("agentId") == agent, "it is for another session, of another agent"),
             (capability, "it holds no capability: none was granted, or it was revoked"),
             (is_one(capability.get("schemaVersion")), "its capability's schemaVersion is not 1"),
-            *(
-                (
-                    fields.get(key) and capability.get(key) == fields[key],
-                    f"it is for another session or release: its {key} differs",
-                )
-                for key in bound
-            ),
+            (not differing, f"it is for another session or release: its {' and '.join(differing)} differs"),
             (cloud, 'it has no grant for the tool "cloud"'),
             (any(grant.get("actions") in (None, []) for grant in cloud), "its grant is limited to some actions"),
         ]
@@ -2277,23 +2319,26 @@ class Record:
             return ""
         if not (self.capability.get("nonce") and isinstance(self.capability["nonce"], str)):
             return "its single use has no nonce"
-        return (
-            ALREADY_USED if not is_one(self.capability.get("remainingUses")) or os.path.lexists(self.marker()) else ""
-        )
+        return "" if is_one(self.capability.get("remainingUses")) else ALREADY_USED
 
-    def spend(self) -> str:
-        """Take the single use, if that is what this is. Of many parallel callers one gets "", and the rest a reason."""
+    def is_spent(self) -> bool:
+        return self.is_single_use() and os.path.lexists(self.marker())
+
+    def spend(self, request: Request) -> str:
+        """Take the single use, if that is what this is. Of many parallel calls one gets "", and the rest a reason."""
+        if not self.is_single_use():
+            return ""
+        if self.capability.get("commandDigest", request.digest) != request.digest:
+            granted = f"`{self.capability.get('calls')}` in {self.capability.get('folder')}"
+            return ALREADY_USED if self.is_spent() else f"it is for another command ({granted}), and is not spent"
         try:
-            if self.is_single_use():
-                make_private_folder(os.path.dirname(self.marker()))
-                if not create_exclusively(self.marker()):
-                    return ALREADY_USED
+            os.makedirs(os.path.dirname(self.marker()), 0o700, exist_ok=True)
+            if not create_exclusively(self.marker(), request.use):
+                # A hook that is declared twice runs twice for one call.
+                return "" if request.use and read_file(self.marker())[0] == request.use.encode() else ALREADY_USED
         except OSError as error:
             return f"its single use cannot be marked as spent: {error}"
         return ""
-
-
-ALREADY_USED = "its single use was already used"
 
 
 def digest(text: str) -> str:
@@ -2323,14 +2368,10 @@ def format_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
-def make_private_folder(path: str) -> None:
-    for folder in (own_folder("XDG_STATE_HOME"), path):
-        os.makedirs(folder, 0o700, exist_ok=True)
-
-
-def create_exclusively(path: str) -> bool:
+def create_exclusively(path: str, content: str) -> bool:
     try:
-        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content.encode())
     except FileExistsError:
         return False
     return True
@@ -2362,79 +2403,125 @@ class Authority:
             or any(record.is_of(session) for record in read_records(tama_folder(), ".session.json"))
         )
         if not self.is_tama:
-            self.records += read_records(own_folder("XDG_STATE_HOME"))
+            self.records += read_records(state_folder())
 
-    def admit(self, now: float) -> tuple[Record | None, list[str]]:
+    def admit(self, request: Request, now: float) -> tuple[Record | None, list[str]]:
         """The record that admits one call, spent if it is for a single use; or else why none does."""
         if not self.session:
             return None, ["The payload has no session id, so no consent can count."]
         own = [record for record in self.records if record.is_of(self.session)]
         broken = [] if own else [record for record in self.records if not record.fields and record.broken]
         notes = []
-        for record in sorted(own, key=Record.is_single_use) + broken[:3]:
-            objection = record.objection(now) or record.spend()
+        for record in sorted(own, key=Record.is_single_use) + broken[:MAX_BROKEN_NAMED]:
+            objection = record.objection(now) or record.spend(request)
             if not objection:
                 return record, []
-            notes.append(f"The record {record.path} does not count: {objection}.")
-        if not own and any(record.capability and not record.objection(now) for record in self.records):
+            needs_path = record.is_tamas() or record.broken or not record.private
+            notes.append(f"The {'record ' + record.path if needs_path else 'grant'} does not count: {objection}.")
+        if not own and any(not (record.objection(now) or record.is_spent()) for record in self.records):
             notes.append("The only consent on record is for another session.")
-        return None, notes
+        return None, list(dict.fromkeys(notes))
 
 
-def log(call: ShellCall, finding: Finding, record: Record | None) -> None:
-    """Append a line for a gated call, never with its arguments. A log that cannot be written changes no verdict."""
-    path = os.path.join(own_folder("XDG_STATE_HOME"), "log.jsonl")
-    grant = f"{record.capability.get('lifetime')} {record.capability.get('nonce')}" if record else ""
-    entry = {"time": format_time(time.time()), "session": call.session[:200], "program": finding.program}
-    line = flat_json({**entry, "verdict": "pass" if record else "refuse", "grant": grant[:200]}) + "\n"
+def take_turn() -> None:
+    """Wait for other gated calls, and keep them waiting until this process ends.
+
+    So none of them reads a mark that is half written, or rotates a log that was just rotated.
+    """
+    import fcntl
+
     try:
-        make_private_folder(os.path.dirname(path))
+        os.makedirs(state_folder(), 0o700, exist_ok=True)
+        fcntl.flock(os.open(state_folder(), os.O_RDONLY | os.O_DIRECTORY), fcntl.LOCK_EX)
+    except OSError:
+        pass  # A single use still has one winner, and a lasting consent needs no store.
+
+
+def log(request: Request, record: Record | None) -> bool:
+    """Append a line for a gated call. Returns whether it is on record, which changes no verdict."""
+    path = os.path.join(state_folder(), "log.jsonl")
+    entry = {
+        "time": format_time(time.time()),
+        "session": request.session,
+        "program": request.program,
+        "verdict": "pass" if record else "refuse",
+        "grant": f"{record.capability.get('lifetime')} {record.capability.get('nonce')}" if record else "",
+        "calls": request.calls,
+        "folder": request.folder,
+        "digest": request.digest,
+    }
+    try:
         if os.path.isfile(path) and os.path.getsize(path) > LOG_BYTES:
             os.replace(path, path + ".1")
         with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600), "wb") as file:
-            file.write(line.encode())
+            file.write(json_text(entry).encode() + b"\n")
     except OSError:
-        pass
+        return False
+    return True
 
 
 # ---------------------------------------------------------------------------------------------------------------------
 # The answer
+#
+# Takes the payload on stdin, and runs the sections above. Gives an exit status, and for a refusal its text in the
+# form that the runner obeys. The operator's commands are handed to hook-declarations/commands.py.
 
 BLOCKED = f"{HOOK}: BLOCKED: "
-WITHOUT_TAMA = (
-    "Tama is absent from this session, so record nothing yourself: ask the operator, and wait. To consent, he types "
-    "this line in the conversation, or without the ! in any terminal (for more than one call, `session` or a time "
-    "such as `30m` in place of `once`):"
+TAMAS_WAY = (
+    ' He gives it in the conversation; record it as the Tama session capability {"tool":"cloud"} with the lifetime he '
+    "names, which he confirms, then run the command."
 )
+TAMA_IS_ABSENT = "Tama is absent from this session, so record nothing yourself."
+ASK = "Ask the operator to type the line below, and wait. Then retry the same command, and take no other route."
+EXPLANATION = f"""\
+{HOOK} runs before each shell call of a coding agent. It refuses a call that would start a cloud
+provider's command line, unless the operator's consent is on record for the session: as the Tama capability
+{{"tool":"cloud"}} or, without Tama, from `{HOOK} grant`. Help, mere mentions, Stado and every
+other tool pass. It executes nothing, and writes only its log and the marks of spent grants."""
 
 
-def decide(call: ShellCall) -> str | None:
-    """The reason to refuse a shell call, or None to let it pass."""
-    programs = Programs()
-    matters = HOOK in call.folder or worth_reading(call.command, programs)
-    findings = gated_calls(call, programs) if matters else []
+class Refusal:
+    """The reason is for the agent. The notice, if there is one, is for the operator's screen."""
+
+    def __init__(self, reason: str, notice: str = "") -> None:
+        self.reason, self.notice = reason, notice
+
+
+def decide(call: ShellCall, harness: str) -> Refusal | None:
+    """The refusal of a shell call, or None to let it pass. A harness is named only by an entry of the installer's."""
+    findings = gated_calls(call)
     if not findings:
         return None
-    finding = min(findings, key=lambda found: (found.program != HOOK, found.program == UNREADABLE))
-    lines = [BLOCKED + printable(finding.reason), *where(finding.place, call)]
-    if call.trial:
-        return "\n".join(lines)
-    record = None
-    if finding.program != HOOK:
-        authority = Authority(call.session)
-        record, notes = authority.admit(time.time())
-        lines += map(printable, notes)
-        if not record and call.session and not authority.is_tama:
-            lines += [WITHOUT_TAMA, "! " + typed_line([*own_command(), "grant", "once", "--session", call.session])]
-    log(call, finding, record)
-    return None if record else "\n".join(lines)
+    if call.is_trial:
+        return Refusal(explain(findings[0], call, mentions_tama=not harness))
+    take_turn()
+    request, authority = Request(call, findings), Authority(call.session)
+    record, notes = (None, []) if request.program == HOOK else authority.admit(request, time.time())
+    is_logged = log(request, record)
+    if record:
+        return None
+    is_shown = bool(harness) and not authority.is_tama
+    reason = "\n".join([explain(findings[0], call, mentions_tama=not is_shown), *map(printable, notes)])
+    if authority.is_tama or request.program == HOOK or not call.session:
+        return Refusal(reason, reason if is_shown else "")
+    # A code is looked up in the log.
+    subject = [request.digest[:CODE_LENGTH]] if is_logged else ["--session", call.session]
+    calls = printable(f"`{request.calls}` in {from_home(request.folder)}")
+    offer = f"To allow {calls} (or a time such as 30m, in place of once):\n! {typed_line(['grant', 'once', *subject])}"
+    if is_shown:
+        return Refusal(f"{reason}\n{ASK}\n{offer}", f"The agent needs your consent. {offer}")
+    return Refusal(f"{reason}\n{TAMA_IS_ABSENT} {ASK}\n{offer}")
 
 
-def where(place: Place | None, call: ShellCall) -> list[str]:
-    if not place:
-        return []
-    path = place.path.removeprefix(os.path.abspath(call.folder) + "/").replace(UNKNOWN, "...")
-    return [f"Found in {printable(path)}, line {place.line()}."]
+def explain(finding: Finding, call: ShellCall, mentions_tama: bool) -> str:
+    """The first line of a refusal, and where the call was found."""
+    line = BLOCKED + printable(finding.reason)
+    if mentions_tama and finding.is_certain_call():
+        line += TAMAS_WAY
+    if not finding.place:
+        return line
+    path = finding.place.path.removeprefix(os.path.abspath(call.folder) + "/").replace(UNKNOWN, "...")
+    return f"{line}\nFound in {printable(path)}, line {finding.place.line()}."
 
 
 def own_command() -> list[str]:
@@ -2444,264 +2531,109 @@ def own_command() -> list[str]:
     return [path] if os.path.basename(path) == HOOK and " " not in sys.executable else [sys.executable, path]
 
 
-def typed_line(words: list[str]) -> str:
-    """Words as one line that is safe to show, and that a shell reads back as they were."""
+def is_on_path() -> bool:
+    """Whether the bare name starts this very hook."""
+    paths = (os.path.join(folder, HOOK) for folder in os.get_exec_path())
+    first = next((path for path in paths if os.access(path, os.X_OK)), "")
+    return os.path.isabs(first) and os.path.realpath(first) == os.path.realpath(own_command()[0])
+
+
+def typed_line(arguments: list[str]) -> str:
+    """A call of this hook as one short line that is safe to show, and that a shell reads back as it was meant."""
     import shlex
 
-    def escaped(word: str) -> str:
+    def quoted(word: str) -> str:
+        if word.isprintable():
+            return shlex.quote(word)
         return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
 
-    return " ".join(shlex.quote(word) if word.isprintable() else escaped(word) for word in words)
+    paths = [HOOK] if is_on_path() else map(from_home, own_command())
+    program = ["~/" + quoted(path[2:]) if path.startswith("~/") else quoted(path) for path in paths]
+    return " ".join([*program, *map(quoted, arguments)])
 
 
-def failing_closed(get_call: Callable[[], ShellCall | None]) -> str | None:
-    """Decide on the call that get_call returns, within the deadline. Whatever goes wrong is a reason to refuse."""
+def failing_closed(judge: Callable[[], Refusal | None]) -> Refusal | None:
+    """What the judge returns within the deadline. Whatever goes wrong is a reason to refuse."""
 
     def time_is_up(*_: object) -> None:
         raise Deadline(TOO_SLOW)
 
     try:
-        sys.setrecursionlimit(4000)  # Each level of nesting takes a few dozen frames.
+        sys.setrecursionlimit(MAX_FRAMES)
         _signal.signal(_signal.SIGALRM, time_is_up)
-        _signal.setitimer(_signal.ITIMER_REAL, MAX_SECONDS, 2)  # A walk cut short leaves 2 seconds for consent.
+        _signal.setitimer(_signal.ITIMER_REAL, MAX_SECONDS, SECONDS_FOR_CONSENT)
         try:
-            call = get_call()
-            return decide(call) if call else None
+            return judge()
         finally:
             _signal.setitimer(_signal.ITIMER_REAL, 0)
     except BadPayload as error:
-        return f"TAMA_HOOK_INFRASTRUCTURE: the hook payload {error}. {BLOCKED}there is no call to judge."
+        return Refusal(f"TAMA_HOOK_INFRASTRUCTURE: the hook payload {error}. {BLOCKED}there is no call to judge.")
     except Fault as error:
-        return BLOCKED + printable(str(error))
+        cause = str(error)
     except Deadline:
-        return f"{BLOCKED}the hook had no verdict within its limit of {MAX_SECONDS} seconds."
+        cause = f"the hook had no verdict within its limit of {MAX_SECONDS} seconds."
     except BaseException as error:
-        return f"{BLOCKED}the hook failed: {printable(f'{type(error).__name__}: {error}')}"
+        cause = f"the hook failed: {type(error).__name__}: {error}"
+    reason = BLOCKED + printable(cause)
+    return Refusal(reason, "" if os.environ.get("TAMA_AGENT_ID") else reason)
 
 
-def write(descriptor: int, text: str) -> None:
-    """Write a line. If nobody reads it, the exit status still has to be the verdict."""
+def write(descriptor: int, text: str) -> bool:
+    """Write a line, and return whether that worked."""
     try:
         with open(descriptor, "w", encoding="utf-8", errors="replace", closefd=False) as stream:
             stream.write(text + "\n")
     except OSError:
-        pass
+        return False
+    return True
 
 
-def hook() -> int:
+def shown_answer(refusal: Refusal, harness: str) -> Json | None:
+    """The answer that refuses with exit status 0 and shows the operator a notice, where the harness has one."""
+    if harness == "claude-code":
+        decision = {"permissionDecision": "deny", "permissionDecisionReason": refusal.reason}
+        return {"systemMessage": refusal.notice, "hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
+    if harness == "gemini-cli":
+        return {"systemMessage": refusal.notice, "decision": "deny", "reason": refusal.reason}
+    return None
+
+
+def judge_payload(harness: str) -> Refusal | None:
+    call = shell_call(json_object(decode(sys.stdin.buffer.read(), "replace")))
+    return decide(call, harness) if call else None
+
+
+def hook(harness: str) -> int:
     """Judge the payload on stdin. Each runner reads another part of a refusal, and a pass is silent."""
-    reason = failing_closed(lambda: shell_call(json_object(decode(sys.stdin.buffer.read(), "replace"))))
-    if reason is None:
+    refusal = failing_closed(lambda: judge_payload(harness))
+    if refusal is None:
         return 0
+    shown = shown_answer(refusal, harness) if refusal.notice else None
+    if shown and write(1, json_text(shown)):
+        return 0
+    reason = refusal.reason
     answer = {"decision": "block", "reason": reason, "permissionDecision": "deny", "permissionDecisionReason": reason}
-    write(1, flat_json(answer))
+    write(1, json_text(answer))
     write(2, reason)
     return 2
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# The operator's commands
-
-USAGE = f"""\
-usage: {HOOK} < PAYLOAD            judge a tool call: exit 0 to pass, 2 to refuse
-       {HOOK} check 'COMMAND'      show the verdict on a command, as if there were no consent
-       {HOOK} grant once|session|DURATION [--session ID]
-                                                  give consent; a DURATION is like 90s, 30m or 2h
-       {HOOK} revoke [--session ID | --all]
-       {HOOK} status               show consents, recent gated calls and where the hook is installed
-       {HOOK} install|uninstall claude-code|codex|gemini-cli|copilot-cli
-       {HOOK} --explain | --help | --version"""
-EXPLANATION = f"""\
-{HOOK} runs before each shell call of a coding agent. It refuses a call that would start a cloud
-provider's command line, unless the operator's consent is on record for the session: as the Tama capability
-{{"tool":"cloud"}} or, without Tama, from `{HOOK} grant`. Help, mere mentions, Stado and every
-other tool pass. It executes nothing, and writes only its log and the marks of spent grants."""
-TAMA_GRANTS = "have the agent write the grant to xd://tama_request_session_capability, and confirm it"
-TAMA_REVOKES = "use `tama sessions capability revoke --session ID --agent HARNESS`"
-SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "COPILOT_AGENT_SESSION_ID")
-SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
-SESSION_SECONDS = 12 * 3600
-
-
-def check(command: str) -> int:
-    reason = failing_closed(lambda: ShellCall(command, "", trial=True))
-    write(1, f"refuse\n{reason}" if reason else "pass\nIt starts no provider's command line, other than for help.")
-    return 2 if reason else 0
-
-
-def chosen_session(options: list[str], tamas_way: str) -> str:
-    """The session that grant or revoke is about, which must not be one that Tama runs."""
-    if options and not (len(options) == 2 and options[0] == "--session" and options[1]):
-        raise Fault(f"expected --session ID, not: {' '.join(options)}")
-    sessions = set(options[1:]) or {os.environ[name] for name in SESSION_VARIABLES if os.environ.get(name)}
-    if len(sessions) != 1:
-        problem = "hold different session ids" if sessions else "hold no session id"
-        raise Fault(f"{', '.join(SESSION_VARIABLES)} {problem}: add --session ID, as the refusal shows it")
-    session = clean(sessions.pop())
-    if Authority(session).is_tama:
-        raise Fault(f"Tama runs session {session}, so only its record counts: {tamas_way}")
-    return session
-
-
-def grant(lifetime: str, options: list[str]) -> str:
-    import json
-
-    if lifetime in ("once", "session"):
-        kind, seconds = "single-use" if lifetime == "once" else "current-session", SESSION_SECONDS
-    elif is_count(lifetime[:-1]) and lifetime[-1] in SECONDS_IN and 0 < int(lifetime[:-1]) < 10**6:
-        kind, seconds = "expires-at", int(lifetime[:-1]) * SECONDS_IN[lifetime[-1]]
-    else:
-        raise Fault(f"grant takes once, session or a duration such as 90s, 30m or 2h; got {lifetime or 'none'}")
-    session = chosen_session(options, TAMA_GRANTS)
-    identity = {"sessionId": session, "controlKey": digest(session)}
-    capability = {
-        **{"schemaVersion": 1, "issuedBy": "operator", "nonce": os.urandom(16).hex(), **identity, "lifetime": kind},
-        "expiresAt": format_time(time.time() + seconds + 0.5),
-        "remainingUses": 1 if lifetime == "once" else None,
-        "grants": [{"tool": "cloud"}],
-    }
-    path = os.path.join(own_folder("XDG_STATE_HOME"), digest(session) + RECORD_SUFFIX)
-    with open_store():
-        replace_file(path, json.dumps({"schema": SCHEMA, **identity, "capability": capability}, indent=2) + "\n", 0o600)
-        return f"Granted: {describe(Record(path))}."
-
-
-def revoke(options: list[str]) -> str:
-    if options == ["--all"] and os.environ.get("TAMA_AGENT_ID"):
-        raise Fault(f"Tama runs this session: {TAMA_REVOKES}")
-    session = None if options == ["--all"] else chosen_session(options, TAMA_REVOKES)
-    with open_store():
-        grants = read_records(own_folder("XDG_STATE_HOME"))
-        revoked = [record for record in grants if session is None or record.is_of(session)]
-        for record in revoked:
-            os.unlink(record.path)
-    if session is None:
-        in_tama = any(not record.objection(time.time()) for record in read_records(tama_folder()))
-        rest = f" Consent in Tama still holds: {TAMA_REVOKES}." if in_tama else ""
-        return f"Revoked: no session has a grant until the next one.{rest}"
-    others = " Another session's grant still holds: see `status`." if len(grants) > len(revoked) else ""
-    return f"{'Revoked' if revoked else 'Nothing to revoke'}: session {session} has no consent until a grant.{others}"
-
-
-def open_store() -> BinaryIO:
-    """Lock the hook's consent folder until the returned file is closed, and clear dead grants out of it."""
-    import fcntl
-
-    store = own_folder("XDG_STATE_HOME")
-    make_private_folder(spent := os.path.join(store, "spent"))
-    os.chmod(store, 0o700)
-    lock = os.fdopen(os.open(os.path.join(store, "lock"), os.O_WRONLY | os.O_CREAT, 0o600), "wb")
-    fcntl.flock(lock, fcntl.LOCK_EX)
-    for record in read_records(store):
-        if record.fields.get("schema") == SCHEMA and record.lifetime_objection(time.time()):
-            os.unlink(record.path)
-    # A mark outlives its grant's expiry, so even a record that comes back from a backup stays dead.
-    for mark in os.scandir(spent):
-        if mark.stat().st_mtime < time.time() - 2 * SESSION_SECONDS:
-            os.unlink(mark)
-    return lock
-
-
-def replace_file(path: str, text: str, mode: int) -> None:
-    """Write a file so that a reader sees the old one or the new one, never a part."""
-    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
-    try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            os.fchmod(file.fileno(), mode)
-            file.write(text.encode())
-        os.replace(temporary, path)
-    finally:
-        if os.path.exists(temporary):
-            os.unlink(temporary)
-
-
-def describe(record: Record) -> str:
-    expiry = record.capability.get("expiresAt")
-    calls = "one provider call" if record.is_single_use() else "provider calls"
-    return f"session {record.fields['sessionId']} may make {calls} until {expiry or 'consent is revoked'}"
-
-
-def status() -> str:
-    now, store = time.time(), own_folder("XDG_STATE_HOME")
-    of_tama = read_records(tama_folder())
-    run_by_tama = [record.fields.get("sessionId") for record in of_tama + read_records(tama_folder(), ".session.json")]
-    own = [record for record in read_records(store) if record.fields.get("sessionId") not in run_by_tama]
-    consents = [
-        describe(record) + " (Tama)" * (record in of_tama) for record in of_tama + own if not record.objection(now)
-    ]
-    sections = {
-        "Consent": consents,
-        "Last gated calls": logged_calls(store)[-5:],
-        "Harnesses": installer().report(),
-        "Your additions": [additions_line()],
-    }
-    return "\n".join(
-        f"{title}:\n" + "\n".join("  " + printable(line) for line in lines or ["none"])
-        for title, lines in sections.items()
-    )
-
-
-def additions_line() -> str:
-    try:
-        Programs()
-    except Fault as error:
-        return f"BROKEN, so every shell call is refused: {error}"
-    return operator_programs() + ("" if os.path.lexists(operator_programs()) else " (not there)")
-
-
-def logged_calls(store: str) -> list[str]:
-    lines = []
-    for path in (os.path.join(store, "log.jsonl.1"), os.path.join(store, "log.jsonl")):
-        for line in decode(read_file(path)[0], "replace").splitlines()[-5:] if os.path.isfile(path) else ():
-            try:
-                entry = json_object(line)
-                lines.append("{time}  {verdict}  {program}  session {session}  {grant}".format_map(entry).rstrip())
-            except (BadPayload, KeyError):
-                lines.append("(a line that cannot be read)")
-    return lines
-
-
-def installer() -> Any:
-    """The installer, which is a file of its own so that the hook never loads it."""
-    if not os.path.exists(shipped("hook-declarations", "installer.py")):
-        raise Fault("the folder hook-declarations is not beside the script")
-    sys.modules.setdefault("block_cloud_instances", sys.modules[__name__])
-    sys.path.insert(0, shipped("hook-declarations"))
-    return __import__("installer")
-
-
-def operator_command(name: str, arguments: list[str]) -> str:
-    arguments = [part for word in arguments for part in word.split("=", word.startswith("--session="))]
-    if name in ("--help", "-h", "help") or arguments[:1] in (["--help"], ["-h"]):
-        return USAGE
-    if name == "grant":
-        at = 2 if arguments[:1] == ["--session"] else 0
-        return printable(grant("".join(arguments[at : at + 1]), arguments[:at] + arguments[at + 1 :]))
-    if name == "revoke":
-        return printable(revoke(arguments))
-    if name in ("install", "uninstall") and len(arguments) == 1:
-        return str(getattr(installer(), name)(arguments[0]))
-    if name == "status" and not arguments:
-        return status()
-    if name in ("--explain", "--version") and not arguments:
-        return EXPLANATION if name == "--explain" else f"{HOOK} {__version__}"
-    hint = "Put the whole command in quotes" if name == "check" else f"See {HOOK} --help"
-    raise Fault(f"cannot understand: {' '.join([name, *arguments])}. {hint}.")
-
-
 def run(arguments: list[str]) -> int:
     if not arguments and not os.isatty(0):
-        return hook()
-    name, *rest = arguments or ["--help"]
-    if name == "check" and len(rest) == 1 and rest[0] not in HELP_FLAGS:
-        return check(rest[0])
-    try:
-        write(1, operator_command(name, rest))
-    except (Fault, OSError) as error:
-        cause, *advice = error.args if isinstance(error, Fault) else [str(error)]
-        write(2, "\n".join([f"{HOOK}: {printable(cause)}", *advice]))
+        return hook(harness="")
+    if len(arguments) == 2 and arguments[0] == "--harness":
+        return hook(harness=arguments[1])
+    if arguments == ["--explain"]:
+        write(1, EXPLANATION)
+        return 0
+    if not os.path.exists(shipped("hook-declarations", "commands.py")):
+        write(2, f"{HOOK}: the folder hook-declarations is not beside the script")
         return 2
-    return 0
+    sys.modules.setdefault("block_cloud_instances", sys.modules[__name__])
+    sys.path.insert(0, shipped("hook-declarations"))
+    import commands
+
+    return commands.run(arguments)
 
 
 def main() -> NoReturn:

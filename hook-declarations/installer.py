@@ -15,6 +15,8 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from files import replace_file
+
 import block_cloud_instances as hook
 
 Json = dict[str, Any]
@@ -203,7 +205,7 @@ def write_settings(path: str, settings: Json, old_text: str) -> None:
     text = text.encode("utf-8", "backslashreplace").decode().replace("\n", "\r\n" if "\r\n" in old_text else "\n")
     old = os.stat(target) if os.path.exists(target) else None
     os.makedirs(os.path.dirname(target), exist_ok=True)
-    hook.replace_file(target, text, stat.S_IMODE(old.st_mode) if old else 0o600)
+    replace_file(target, text, stat.S_IMODE(old.st_mode) if old else 0o600)
     if old and os.geteuid() == 0:
         os.chown(target, old.st_uid, old.st_gid)
 

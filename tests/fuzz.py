@@ -19,7 +19,7 @@ from support import PROJECT, load_cases, write
 
 def walk(data):
     call = hook.ShellCall(data.decode("utf-8", "replace"), str(PROJECT))
-    if hook.gated_calls(call, PROGRAMS):
+    if hook.walk_call(call, PROGRAMS):
         assert hook.worth_reading(call.command, PROGRAMS), "the first look would have changed this verdict"
 
 

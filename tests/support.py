@@ -49,7 +49,7 @@ def payload(command, session="s-1", cwd=PROJECT):
 
 def findings(command, cwd=PROJECT):
     """What the walk finds, in this process and with no first look."""
-    return hook.gated_calls(hook.ShellCall(command, str(cwd)), hook.Programs())
+    return hook.walk_call(hook.ShellCall(command, str(cwd)), hook.Programs())
 
 
 class Hook:

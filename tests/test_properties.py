@@ -78,8 +78,8 @@ def test_verdict_is_what_bash_does(bash, command):
 @settings(SEEDED, max_examples=1500)
 @given(st.one_of(scraps, damaged_cases(), st.text()))
 def test_any_text_gets_a_verdict(command):
-    reason = hook.decide(hook.ShellCall(command, str(PROJECT), trial=True))
-    assert reason is None or reason.startswith("block-cloud-instances: BLOCKED: ")
+    reason = hook.decide(hook.ShellCall(command, str(PROJECT), is_trial=True), "")
+    assert reason is None or reason.reason.startswith("block-cloud-instances: BLOCKED: ")
 
 
 @settings(SEEDED, max_examples=1500)
