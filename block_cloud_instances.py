@@ -19,35 +19,53 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Iterable, Iterator
-    from typing import Any, NoReturn, Union
+    import re
+    from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+    from functools import partial
+    from typing import Any, NoReturn, TypeVar, Union
 
+    Item = TypeVar("Item")
     Json = dict[str, Any]
     Word = list[Union[str, "Expansion"]]
-    Output = list[str]  # What a command may print: pieces of text, or a File that stands for its content.
+    Output = list[Union[str, "File", "Derived"]]  # What a command may print, piece by piece.
+    Bindings = dict[str, list[str]]  # Variables, each with every value that it may have.
+    Step = Callable[[list[str], "Scope"], Output]  # Walks some code with these arguments.
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 HOOK = "block-cloud-instances"
 HOOK_NAMES = (HOOK, "block_cloud_instances", "block_cloud_instances.py")
-MAX_BYTES = 256 * 1024
-MAX_DEPTH = 32
-MAX_FRAMES = 4000
-MAX_SECONDS = 5
-SECONDS_FOR_CONSENT = 2
+UNKNOWN = "\uffff"  # In a word's value, stands for whatever only the running shell can know.
+ANY_WORDS = UNKNOWN * 2  # An unknown argument that may also be several, or none.
+BREAK = "\0"  # In a word's value, parts one field from the next.
+NO_NAMES: list[str] = []
+
+# The limits. The README says what happens past each.
+MAX_BYTES = 256 * 1024  # Of one text that is parsed, which takes half a second.
+MAX_FILE_BYTES = 16 << 20  # Of one file that is searched.
+MAX_DEPTH = 32  # Of syntax within syntax, and of launchers behind launchers.
+MAX_CALL_DEPTH = 100  # Of functions, scripts and tasks within each other.
+MAX_FRAMES = 4000  # Each of those levels takes a few dozen of Python's.
+MAX_VALUES = 16  # That one variable keeps whole.
+MAX_COMBINATIONS = 64  # Of values that are tried together in one command.
+FREE_VISITS = 3  # Lists of arguments with which any code is walked, whether or not they matter.
+SNIFFED_BYTES = 256  # Enough to hold a #! line, or to tell a program from text.
+MAX_SECONDS, SECONDS_FOR_CONSENT = 5, 2  # Together, less than the harnesses wait.
 TOO_LONG = f"it is past the limit of {MAX_BYTES // 1024} KiB of text"
 TOO_DEEP = f"it is past the limit of {MAX_DEPTH} levels of nesting"
 TOO_SLOW = f"reading it went past the limit of {MAX_SECONDS} seconds"
-UNKNOWN = "\uffff"  # In a word's value, stands for whatever only the running shell can know.
-BREAK = "\0"  # In a word's value, parts one field from the next.
 
 
 class Fault(Exception):
     """Something that the operator must mend. The first argument names the cause, and any more are advice."""
 
 
-class Unreadable(Exception):
-    """Shell text that cannot be read. The message says why."""
+class BadSyntax(Exception):
+    """Shell text that bash would reject."""
+
+
+class PastLimit(Exception):
+    """Shell text that may be sound, but is not read. The message says why."""
 
 
 class Deadline(BaseException):
@@ -94,13 +112,13 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> Json:
     return value
 
 
-def parse_settings(text: str) -> Json:
+def parse_settings(text: str, pairs_hook: Any = unique_keys) -> Json:
     """The JSON object in a file that people edit. A blank file holds nothing."""
     try:
-        value = parse_json(text, unique_keys) if text.strip() else {}
+        value = parse_json(text, pairs_hook) if text.strip() else {}
     except ValueError as error:
         is_comment = text.startswith(("//", "/*", "#"), getattr(error, "pos", len(text)))
-        raise ValueError(f"it is not plain JSON: {'it has a comment: ' * is_comment}{error}") from None
+        raise ValueError(f"it is not plain JSON: {'it has a comment: ' if is_comment else ''}{error}") from None
     if not isinstance(value, dict):
         raise ValueError("it is not a JSON object")
     return value
@@ -113,7 +131,7 @@ def json_text(value: str | Json) -> str:
     return "{" + ", ".join(f"{json_text(key)}: {json_text(each)}" for key, each in value.items()) + "}"
 
 
-def read_file(path: str, limit: int = 16 << 20) -> tuple[bytes, os.stat_result]:
+def read_file(path: str, limit: int = MAX_FILE_BYTES) -> tuple[bytes, os.stat_result]:
     """The first bytes of a regular file, and its status. Never waits on a pipe or a device."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
@@ -148,6 +166,26 @@ def printable(text: str) -> str:
 def shell_text(words: Iterable[str]) -> str:
     """The shell text that stands for exactly these words. Unlike shlex.join, it never yields a keyword."""
     return " ".join("'" + word.replace("'", "'\\''") + "'" for word in words)
+
+
+def unique(items: Iterable[Item]) -> list[Item]:
+    return list(dict.fromkeys(items))
+
+
+def as_glob(text: str) -> str:
+    return text.replace(ANY_WORDS, UNKNOWN).replace(UNKNOWN, "*")
+
+
+def fits(text: str, glob: str) -> bool:
+    from fnmatch import fnmatchcase
+
+    return text == glob or (any(char in glob for char in "*?[") and fnmatchcase(text, glob))
+
+
+def rewritten(text: str, rewrites: Mapping[str, str]) -> str:
+    for pattern, replacement in rewrites.items():
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
 OWN_FOLDERS = {"XDG_STATE_HOME": "~/.local/state", "XDG_CONFIG_HOME": "~/.config"}
@@ -254,149 +292,220 @@ def words_as_text(words: Any) -> str:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# programs.json. The README describes every field.
+# programs.json. Takes the shipped file and the operator's additions. Gives `Programs`, which finds a `Provider`, a `Launcher`, a
+# `TaskFormat` or a `Language` by name. A row's keys are the fields below, and a field's value here is its default.
 
-VALUE_ROLES = ("value", "text", "split", "folder", "workspace", "program", "image", "module", "placeholder")
-SWITCH_ROLES = ("switch", "inert", "lookup", "command", "inline", "interactive", "direct", "workspaces")
+# What an option of a launcher may be for. The README describes the first few.
+VALUE_ROLES = (
+    *("value", "text", "folder"),
+    *("code", "file", "module"),  # Takes code of the row's language; a file of code or tasks; a Python module.
+    *("image", "program"),  # Takes a container's image; its entry point.
+    *("workspace", "placeholder", "split"),  # Takes a package; the mark that an item replaces; more words (env -S).
+)
+SWITCH_ROLES = (
+    *("switch", "inert", "command"),
+    *("inline", "interactive"),  # Makes the operand shell text (sh -c); makes a shell read the input (sudo -s).
+    *("dry", "workspaces"),  # Asks for a dry run of tasks; chooses every package.
+    *("lookup", "direct"),  # Prints the operands' paths (command -v); sets an image's entry point aside.
+)
 ROLES = VALUE_ROLES + SWITCH_ROLES
-RUNS = ("words", "text", "text-or-words", "each", "keys", "trap", "script", "file", "package", "image", "task")
-LISTS = ("exempt", "lookups", "filters", "everyday", "other_languages")
-SECTIONS = {"providers": dict, "launchers": dict, "variables": dict, **dict.fromkeys(LISTS, list)}
-ROW_FIELDS: dict[str, Json] = {
-    "providers": {
-        "provider": str,
-        **dict.fromkeys(("names", "modules", "packages", "images", "hands_on"), list),
-        **dict.fromkeys(("help_is_value", "help_word"), bool),
-    },
-    "launchers": {
-        "runs": RUNS,
-        "operands": (0, 1, 2, 3, "any"),
-        "items": ("input", "output"),
-        "keys": dict,
-        **dict.fromkeys(ROLES, str),
-        **dict.fromkeys(("names", "separators", "item_lists", "item_files"), list),
-        **dict.fromkeys(("text_keys", "tasks", "shell_images"), list),
-        **dict.fromkeys(("remote", "same_shell", "shell"), bool),
-    },
-}
+
+
+class Row:
+    def __init__(self, name: str, fields: Json) -> None:
+        vars(self).update(fields)
+        self.name, self.fields = name, fields
+
+
+class Provider(Row):
+    provider = ""
+    commands = ""  # Its own command words, with spaces between them.
+    names = modules = packages = images = NO_NAMES
+    shared_names = NO_NAMES  # Other tools have these names too, so they count only before a command word.
+    help_is_value = False  # An option takes --help as its value.
+    help_word = False  # A last word "help" asks for help.
+    hands_on = NO_NAMES  # Sequences of words after which it hands the rest on. * is any operand.
+
+
+class Launcher(Row):
+    names = NO_NAMES
+    runs = "words"  # How its command is read: a key of LAUNCH_WALKERS.
+    operands: int | str = 0  # How many come before the command, or "any" if only an option starts it.
+    remote = same_shell = shell = False  # It runs elsewhere; in the calling shell; a shell if it has no command.
+    separators = NO_NAMES  # Words that part several commands.
+    language = ""  # Of the code that it runs.
+    format = "package.json"  # Of the tasks that it runs.
+    tasks = NO_NAMES  # The tasks that it runs. An empty list means all its operands, and no list the first.
+    rewrites: Mapping[str, str] = {}  # Patterns that spell out short forms in its arguments, which NULs part.
+    items = ""  # Its command gets the lines of its "input" or its "output"...
+    item_lists = item_files = NO_NAMES  # ...or the words after one of these marks, or the lines of a file after one.
+    text_keys = NO_NAMES  # KEY= values that are shell text for the calling side (ssh -o ProxyCommand=).
+    keys: Mapping[str, str] = {}  # Names of keys, and what they type.
+    shell_images = NO_NAMES  # Images that start a shell by default.
+
+
+class TaskFormat(Row):
+    files = NO_NAMES  # The names under which the runner looks for its file.
+    search = "here"  # Or in the "nearest" folder upwards that has one, or in "all" of them.
+    statement = NO_NAMES  # Patterns that cut the file into statements. See `read_statements`.
+    meanings = NO_NAMES  # Patterns whose named groups are a `Statement`'s fields. The first that fits counts.
+    reference = ""  # The pattern that opens a reference to a variable.
+    rewrites: Mapping[str, str] = {}  # Patterns to replace before references are filled in.
+    variables: Mapping[str, list[str]] = {}  # Built-in variables and functions, each with what it may yield.
+    marks = ""  # The characters before a line that are no part of it.
+    default = ""  # The task that runs when none is named. Without one, that is the first.
+    even_dry = ""  # The pattern of a line that runs in a dry run too.
+    file_needs = ""  # Where the files of a folder are tasks: the pattern of a line that says what one needs.
+    include_ends = NO_NAMES  # What may follow an included name in the path of its file.
+    arguments = ""  # A task's arguments fill its "parameters", or are "appended" to its last line.
+
+
+class Language(Row):
+    suffixes = NO_NAMES
+    starts = ""  # The pattern of code that can start a process.
+    ignored = strings = ""  # The patterns of a comment or a message, and of a string.
+    imports = ""  # The pattern of an import, with the groups `module` and perhaps `names`.
+    modules = NO_NAMES  # What may follow a module's name in the path of its file.
+
+
+ADDABLE_ROWS: dict[str, type[Row]] = {"providers": Provider, "launchers": Launcher}
+ADDABLE_LISTS = ("lookups", "filters", "everyday", "data_only", "other_languages")
 TYPE_NAMES = {str: "a string", list: "a list of names", dict: "an object", bool: "true or false"}
 
 
-def check_fields(row: Any, fields: Json, label: str) -> None:
-    """Raise ValueError unless each field of the row is known and of its type, or one of its choices."""
+def check_fields(row: Any, defaults: Json, label: str) -> None:
+    """Raise ValueError unless each field of the row is known, and of its default's type or one of its choices."""
     if not isinstance(row, dict):
         raise ValueError(f"{label} must be an object")
+    choices = {"runs": [*LAUNCH_WALKERS], "operands": [0, 1, 2, 3, "any"], "items": ["input", "output"]}
     for key, value in row.items():
-        kind = fields.get(key)
-        if kind is None:
-            raise ValueError(f'{label} has the unknown key "{key}" (known: {", ".join(fields)})')
-        if isinstance(kind, tuple):
-            if value not in kind:
-                choices = ", ".join(map(repr, kind)).replace("'", '"')
-                raise ValueError(f'"{key}" of {label} must be one of {choices}')
-        elif type(value) is not kind or (kind is list and ("" in value or set(map(type, value)) - {str})):
+        if key not in defaults:
+            raise ValueError(f'{label} has the unknown key "{key}" (known: {", ".join(defaults)})')
+        kind = type(defaults[key])
+        if key in choices and value not in choices[key]:
+            raise ValueError(f'"{key}" of {label} must be one of {choices[key]}'.replace("'", '"'))
+        if key not in choices and (type(value) is not kind or (defaults[key] is NO_NAMES and not is_names(value))):
             raise ValueError(f'"{key}" of {label} must be {TYPE_NAMES[kind]}')
+
+
+def is_names(value: Any) -> bool:
+    return isinstance(value, list) and all(name and isinstance(name, str) for name in value)
 
 
 def program_name(word: str) -> str:
     """A program is known by its base name, in any letter case, without a Windows suffix."""
     name = word.rpartition("/")[2].lower()
-    return name[:-4] if name.endswith((".exe", ".cmd", ".bat", ".ps1")) else name
+    return name.rpartition(".")[0] if name.endswith((".exe", ".cmd", ".bat", ".ps1")) else name
 
 
 class Programs:
-    """What the shipped programs.json says, with the operator's additions."""
+    """What the shipped programs.json says, with the operator's additions. Tests check the one, and this the other."""
 
     def __init__(self) -> None:
-        self.rows: dict[str, dict[str, Json]] = {"providers": {}, "launchers": {}}
-        self.lists: dict[str, list[str]] = {name: [] for name in LISTS}
-        self.variables: dict[str, str] = {}
-        self.provider_by: dict[str, dict[str, str]] = {"names": {}, "modules": {}, "packages": {}, "images": {}}
-        self.gated = self.provider_by["names"]
-        self.launcher_by_name: dict[str, str] = {}
-        self.load(shipped("programs.json"))
-        if os.path.lexists(operator_programs()):
-            self.load(operator_programs(), is_addition=True)
-        self.spaced_names = {spaced(name).strip() for names in self.provider_by.values() for name in names}
-
-    def load(self, path: str, is_addition: bool = False) -> None:
+        self.exempt_files: list[list[str]] = []
+        path = shipped("programs.json")
         try:
-            data = parse_settings(decode(read_file(path)[0]))
-            check_fields(data, SECTIONS, "the file")
-            for section, add in (("providers", self.add_provider), ("launchers", self.add_launcher)):
-                for name, row in data.get(section, {}).items():
-                    check_fields(row, ROW_FIELDS[section], f'"{name}"')
-                    add(name, row)
-            for section, names in self.lists.items():
-                names += data.get(section, [])
-            check_fields(variables := data.get("variables", {}), dict.fromkeys(variables, str), '"variables"')
-            self.variables.update(variables)
-            self.check_whole(data.get("exempt", ()) if is_addition else ())
+            self.data = parse_settings(decode(read_file(path)[0]), pairs_hook=None)
+            self.index()
+            if os.path.lexists(path := operator_programs()):
+                self.add(parse_settings(decode(read_file(path)[0])))
+                self.index()
         except (OSError, ValueError) as error:
             raise Fault(f"{path} cannot be used: {cause_of(error)}") from None
 
-    def add_row(self, section: str, name: str, row: Json) -> Json:
-        """A second row of one name may add names and options, and change nothing. Returns the row as it stands."""
-        known = self.rows[section].setdefault(name, row)
+    def index(self) -> None:
+        if not self.data.get("providers"):
+            raise ValueError("it declares no provider")
+        self.providers = [Provider(name, row) for name, row in self.data["providers"].items()]
+        self.providers.append(Provider(HOOK, {"names": HOOK_NAMES, "commands": "grant uninstall"}))
+        self.gated = {name: row for row in self.providers for name in (row.name, *row.names, *row.shared_names)}
+        self.carriers = [name for row in self.providers for name in (*row.modules, *row.packages, *row.images)]
+        self.spaced_names = [name.strip() for name in spaced(" 0 ".join([*self.gated, *self.carriers])).split(" 0 ")]
+        rows = self.data["launchers"].items()
+        self.launcher_names = {alias: name for name, row in rows for alias in (name, *row.get("names", ()))}
+        for name in [name for name in self.launcher_names if " " in name]:  # "direnv exec" needs no row for "direnv".
+            while (name := name.rpartition(" ")[0]) and name not in self.launcher_names:
+                self.launcher_names[name] = name
+
+    def add(self, additions: Json) -> None:
+        sections = {"providers": {}, "launchers": {}, "variables": {}, "exempt": []}
+        check_fields(additions, {**sections, **dict.fromkeys(ADDABLE_LISTS, NO_NAMES)}, "the file")
+        for section in ADDABLE_ROWS:
+            for name, row in additions.get(section, {}).items():
+                self.add_row(section, name, row)
+                self.index()
+        for section in ADDABLE_LISTS:
+            self.data[section] += additions.get(section, [])
+        check_fields(variables := additions.get("variables", {}), dict.fromkeys(variables, ""), '"variables"')
+        self.data["variables"].update(variables)
+        for entry in additions.get("exempt", ()):
+            self.add_exemption(entry if isinstance(entry, list) else [entry])
+
+    def add_row(self, section: str, name: str, row: Any) -> None:
+        """A second row of one name may add names and options, and change nothing."""
+        defaults = {key: value for key, value in vars(ADDABLE_ROWS[section]).items() if not key.startswith("_")}
+        check_fields(row, {**defaults, **dict.fromkeys(ROLES if section == "launchers" else (), "")}, f'"{name}"')
+        spell = self.full_name if section == "launchers" else program_name
+        row.update({key: list(map(spell, row[key])) for key in ("names", "shared_names") if key in row})
+        known = self.data[section].setdefault(name := spell(name), row)
         for key, value in row.items() if known is not row else ():
             if isinstance(value, list):
                 known[key] = known.get(key, []) + value
-            elif key in ROLES and all(self.option_roles(name).get(option, key) == key for option in value.split()):
+            elif key == "commands" or (
+                key in ROLES and all(self.roles(name).get(o, key) == key for o in value.split())
+            ):
                 known[key] = f"{known.get(key, '')} {value}"
             elif known.get(key) != value:
                 raise ValueError(f'"{key}" of "{name}" contradicts the shipped row, which cannot be changed')
-        return known
-
-    def add_provider(self, name: str, row: Json) -> None:
-        row = self.add_row("providers", name := program_name(name), row)
-        names = [program_name(alias) for alias in (name, *row.get("names", ()))]
-        if not row.get("provider") or any(" " in alias or not spaced(alias).strip() for alias in names):
+        are_words = all(" " not in alias and spaced(alias).strip() for alias in (name, *known.get("names", ())))
+        if section == "providers" and not (known.get("provider") and are_words):
             raise ValueError(f'"{name}" needs a "provider", and names of one word each')
-        for kind, index in self.provider_by.items():
-            index.update(dict.fromkeys(names if kind == "names" else map(str.lower, row.get(kind, ())), name))
 
-    def add_launcher(self, name: str, row: Json) -> None:
-        name = self.add_launcher_name(name)
-        for alias in self.add_row("launchers", name, row).get("names", ()):
-            self.add_launcher_name(alias, name)
-
-    def add_launcher_name(self, name: str, launcher: str = "") -> str:
-        """Returns the launcher that the name stands for. A subcommand ("direnv exec") needs no row for its parent."""
+    def full_name(self, name: str) -> str:
+        """The name under which a launcher's row stands: "podman run" is "docker run"."""
         parent, _, last = name.strip().rpartition(" ")
-        name = f"{self.add_launcher_name(parent)} {last}" if parent else program_name(last)
-        return self.launcher_by_name.setdefault(name, launcher or name)
+        name = f"{self.full_name(parent)} {last}" if parent else program_name(last)
+        return self.launcher_names.get(name, name)
 
-    def check_whole(self, exempt_scripts: Iterable[str]) -> None:
-        if not self.rows["providers"]:
-            raise ValueError("it declares no provider")
-        for name in self.lists["exempt"]:
-            if program_name(name) in self.gated or program_name(name) in HOOK_NAMES:
-                raise ValueError(f'"{name}" cannot be exempt')
-        for path in exempt_scripts:
-            if not path.startswith(("/", "~/")):
-                raise ValueError(f'the exempt script "{path}" needs an absolute path')
+    def add_exemption(self, words: list[str]) -> None:
+        if not (words and is_names(words)):
+            raise ValueError('an entry of "exempt" must be a path, or a list of a path and its first words')
+        if program_name(words[0]) in self.gated:
+            raise ValueError(f'"{words[0]}" cannot be exempt')
+        if not words[0].startswith(("/", "~/")):
+            raise ValueError(f'the exempt file "{words[0]}" needs an absolute path')
+        self.exempt_files.append([os.path.realpath(os.path.expanduser(words[0])), *words[1:]])
 
-    def launcher(self, name: str) -> str | None:
+    def exempts(self, path: str, words: list[str]) -> bool:
+        """Whether the operator exempts a file when it is run with these words. Only ** reaches across folders."""
+        for pattern, *leading in self.exempt_files:
+            paths = [path, os.path.realpath(path)] if words[: len(leading)] == leading else []
+            if any(
+                fits(each, pattern) and ("**" in pattern or each.count("/") == pattern.count("/")) for each in paths
+            ):
+                return True
+        return False
+
+    def launcher(self, name: str) -> Launcher | None:
         """The launcher that a program name stands for, with or without a version ("python3.12")."""
-        return self.launcher_by_name.get(name) or self.launcher_by_name.get(name.rstrip("0123456789."))
+        found = self.launcher_names.get(name) or self.launcher_names.get(name.rstrip("0123456789."))
+        return Launcher(found, self.data["launchers"].get(found, {"operands": "any"})) if found else None
 
-    def launcher_row(self, launcher: str) -> Json:
-        return self.rows["launchers"].get(launcher, {"operands": "any"})
-
-    def option_roles(self, launcher: str) -> dict[str, str]:
+    def roles(self, launcher: str) -> dict[str, str]:
         """The role of each option that a launcher knows. A subcommand knows its parent's options too."""
-        parent, row = launcher.rpartition(" ")[0], self.launcher_row(launcher)
-        roles = self.option_roles(parent) if parent else {"--": "switch", "--help": "inert", "--version": "inert"}
-        for role in ROLES:
-            roles.update(dict.fromkeys(row.get(role, "").split(), role))
-        return roles
+        parent, row = launcher.rpartition(" ")[0], self.data["launchers"].get(launcher, {})
+        roles = self.roles(parent) if parent else {"--": "switch", "--help": "inert", "--version": "inert"}
+        return roles | {option: role for role in ROLES if role in row for option in row[role].split()}
 
-    def exempts_script(self, path: str) -> bool:
-        scripts = (os.path.expanduser(name) for name in self.lists["exempt"] if "/" in name)
-        return any(os.path.realpath(script) == os.path.realpath(path) for script in scripts)
+    def language_of(self, path: str) -> str:
+        return next((name for name, row in self.data["languages"].items() if path.endswith((*row["suffixes"],))), "")
+
+    def lists(self, section: str, words: list[str]) -> bool:
+        """Whether a list of programs.json holds a program, by its name or with its subcommand."""
+        return words[0] in self.data[section] or " ".join(words[:2]) in self.data[section]
 
     def named_in(self, text: str) -> bool:
-        """Whether one of a provider's names stands in the text as a whole word, once quotes are removed."""
+        """Whether a name of a provider or of this hook stands in the text as a whole word, once quotes are removed."""
         words = spaced(text)
         return any(f" {name} " in words for name in self.spaced_names)
 
@@ -406,10 +515,10 @@ def operator_programs() -> str:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# The first look. It only skips work: where it says no, the walk would find nothing.
+# The first look. Takes shell text. Gives `worth_reading`, which only skips work: where it says no, the walk would find nothing.
 
 WORD_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_"
-ONLY_WORDS = bytes(byte if byte in WORD_BYTES else 32 for byte in range(256))
+ONLY_WORDS = bytes(byte if byte in WORD_BYTES else ord(" ") for byte in range(256))
 CRUDE_BREAKS = bytes.maketrans(b";&|()", b"\n\n\n\n\n")
 KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{"}
 PREFIXES = {"coproc", "function", "alias"}
@@ -428,23 +537,20 @@ def spaced(text: str) -> str:
 
 
 def worth_reading(text: str, programs: Programs) -> bool:
-    """Whether the text may name a provider or this hook, or may run a script."""
+    """Whether the text may name a provider or this hook, or may run a file."""
     words = spaced(text)
     # A name counts at the end of a word too, since it may be joined to an option: python -mawscli.
-    named = any(f"{name} " in words for name in programs.spaced_names)
-    if named or "block cloud instances" in words.replace("_", " "):
-        return True
-    return len(text) <= MAX_BYTES and may_run_script(text, programs)
+    return any(f"{name} " in words for name in programs.spaced_names) or may_run_file(text, programs)
 
 
-def may_run_script(text: str, programs: Programs) -> bool:
+def may_run_file(text: str, programs: Programs) -> bool:
     """Whether a path, an expansion or a launcher that reads files may stand where a command starts.
 
     A crude split cannot tell where an assignment, a redirection or a launcher's options end, nor whether a backslash
     continues a line, so after the first of them every word counts.
     """
     anywhere = "\\\n" in text
-    data = unquoted(text).replace(b"\\\\", b"").replace(b"\\|", b"")  # An escaped pipe, as in grep, parts nothing.
+    data = unquoted(text.replace(UNKNOWN, "$")).replace(b"\\\\", b"").replace(b"\\|", b"")  # grep's \| parts nothing.
     data = data.replace(b"`", b" $\n").replace(b"=", b"= ").replace(b"<", b"< ").replace(b">", b"> ")
     crude = data.translate(CRUDE_BREAKS, b"\\").decode()
     harmless: set[str] = set()
@@ -463,23 +569,23 @@ def may_run_script(text: str, programs: Programs) -> bool:
     return False
 
 
-def rows_in_play(launcher: str | None, text: str, programs: Programs) -> list[Json]:
+def rows_in_play(launcher: Launcher | None, text: str, programs: Programs) -> list[Launcher]:
     """The rows of a launcher and its subcommands that may start something. A find with no -exec has none."""
     if not launcher:
         return []
-    row = programs.launcher_row(launcher)
-    needs_option = row.get("operands") == "any" and row.keys().isdisjoint(("runs", "shell", "text"))
-    has_option = "$" in text or any(option in text for option in row.get("command", "").lower().split())
-    rows = [row] if has_option or not needs_option else []
-    for name, subcommand in programs.launcher_by_name.items():
-        if name.startswith(launcher + " ") and ("$" in text or name.rpartition(" ")[2] in text):
-            rows.append(programs.launcher_row(subcommand))
-    return rows
+    is_idle = launcher.operands == "any" and launcher.fields.keys().isdisjoint(("runs", "shell", "text"))
+    options = f"{launcher.fields.get('command', '')} {launcher.fields.get('file', '')}".lower().split()
+    needs_option = is_idle or launcher.runs == "code"
+    rows = [launcher] if not needs_option or "$" in text or any(option in text for option in options) else []
+    names = [name for name in programs.launcher_names if name.startswith(launcher.name + " ")]
+    subcommands = [programs.launcher(name) for name in names if "$" in text or name.rpartition(" ")[2] in text]
+    return rows + [row for row in subcommands if row]
 
 
-def reads_files(row: Json) -> bool:
+def reads_files(row: Launcher) -> bool:
     """Whether a launcher may run a file that the call names without a slash."""
-    return row.get("runs") in ("script", "task") or not row.keys().isdisjoint(("shell", "interactive", "items"))
+    has_input = row.shell or bool(row.items) or "interactive" in row.fields
+    return has_input or bool(row.language) or row.runs in ("script", "task")
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -490,7 +596,8 @@ REDIRECTIONS = {"<", ">", ">>", "<<", "<<-", "<<<", "<&", ">&", "<>", ">|", "&>"
 ARM_ENDS = (";;", ";&", ";;&", "esac")
 OPERATORS = {"", "\n", ";", "&", "&&", "||", "|", "|&", "(", ")", ";;", ";&", ";;&", *REDIRECTIONS}
 CLOSING_WORDS = {"then", "elif", "else", "fi", "do", "done", "esac", "}"}
-DECLARATIONS = ("export", "local", "declare", "typeset", "readonly")
+LOCAL_DECLARATIONS = ("local", "declare", "typeset")
+DECLARATIONS = (*LOCAL_DECLARATIONS, "export", "readonly")
 DEFAULT_OPERATORS = (":-", ":=", ":+", "-", "=", "+")
 SUBSTITUTIONS = ("$(", "${", "$[", "`")
 QUOTES = ("$'", '$"', "'", '"')
@@ -517,34 +624,45 @@ class Expansion:
         self.index: Word = []
         self.operand: Word = []
 
+    def is_list(self) -> bool:
+        return self.name == "@" or self.index == ["@"]
+
+
+class Assignment:
+    def __init__(self, word: Word, elements: list[Word] | None) -> None:
+        self.word, self.elements = word, elements  # NAME=VALUE, and the elements of an array.
+
+
+class Redirection:
+    def __init__(self, descriptor: str, operator: str, target: Word) -> None:
+        self.descriptor, self.operator, self.target = descriptor, operator, target
+
 
 class Segment:
-    """A simple command, or a construct that holds more of them in its body.
-
-    The kinds: "command"; "group", whose body surely runs; "branch", whose body may run; "and", a branch after &&;
-    "loop"; "subshell"; "pipeline"; "function"; and "unreadable", whose words are its text and whose name is the reason.
-    Only the words of a command name a program. Those of other kinds are expanded and no more.
-    """
+    """A simple command, or a construct that holds more of them in its body. SEGMENT_WALKERS lists the kinds."""
 
     def __init__(self, kind: str, body: list[Segment] | None = None, name: str = "") -> None:
         self.kind, self.body, self.name = kind, body or [], name
-        self.words: list[Word] = []
-        self.assignments: list[tuple[Word, list[Word] | None]] = []  # NAME=VALUE, and the elements of an array.
-        self.redirections: list[tuple[str, Word]] = []
+        self.words: list[Word] = []  # Of a command; or a loop's items, a case's subject, an arm's patterns.
+        self.assignments: list[Assignment] = []
+        self.redirections: list[Redirection] = []
+        self.condition: list[Segment] = []  # Of an arm of an if.
+        self.falls_through = False  # Of an arm of a case.
+        self.text = ""  # Of what cannot be read. Its name is the reason.
         self.place: Place | None = None
 
 
 class Place:
-    """A position in a file, for a refusal to name."""
+    """A position in a text that stands in a file from some line on. With no path, the text is in no file."""
 
-    def __init__(self, path: str, text: str, offset: int = 0) -> None:
-        self.path, self.text, self.offset = path, text, offset
+    def __init__(self, path: str, text: str, first_line: int = 1, offset: int = 0) -> None:
+        self.path, self.text, self.first_line, self.offset = path, text, first_line, offset
 
     def moved(self, distance: int) -> Place:
-        return Place(self.path, self.text, self.offset + distance)
+        return Place(self.path, self.text, self.first_line, self.offset + distance)
 
     def line(self) -> int:
-        return self.text.count("\n", 0, self.offset) + 1
+        return self.first_line + self.text.count("\n", 0, self.offset)
 
 
 def bashlex_tokenizer(text: str) -> Any:
@@ -552,7 +670,7 @@ def bashlex_tokenizer(text: str) -> Any:
     if "bashlex" not in sys.modules:
         spec = next(filter(None, (finder.find_spec("bashlex", None) for finder in sys.meta_path)), None)
         if spec is None:
-            raise Unreadable("bashlex is not installed for this Python")
+            raise PastLimit("bashlex is not installed for this Python")
         package = sys.modules["bashlex"] = type(sys)("bashlex")
         package.__path__ = list(spec.submodule_search_locations or ())
     from bashlex import state, tokenizer
@@ -561,12 +679,19 @@ def bashlex_tokenizer(text: str) -> Any:
 
 
 def read_segments(text: str, depth: int = 0, place: Place | None = None) -> list[Segment]:
-    """The segments of shell text. Bash runs what stands before a syntax error, so that is returned too."""
+    """The segments of shell text. After a command with bad syntax, reading goes on at that command's second line."""
     segments: list[Segment] = []
-    try:
-        Reader(text + PADDING, 0, depth, place, {}).sequence("", into=segments)
-    except Unreadable as reason:
-        segments.append(unreadable(text, str(reason), place))
+    padded, at = text + PADDING, 0
+    while at < len(text):
+        try:
+            reader = Reader(padded, at, depth, place, {})
+            return reader.sequence("", into=segments)
+        except PastLimit as reason:
+            return [*segments, unreadable("past limit", text, str(reason), place)]
+        except BadSyntax:
+            at = padded.replace("\\\n", "  ").find("\n", reader.read_up_to) + 1
+            line = text[reader.read_up_to : at]
+            segments.append(unreadable("bad syntax", line, "bad syntax", reader.place_at(reader.read_up_to)))
     return segments
 
 
@@ -574,13 +699,13 @@ def read_heredoc(body: str, depth: int, place: Place | None) -> Word:
     """The body of a heredoc whose delimiter is unquoted, as one word with its live substitutions."""
     try:
         return Reader(body + PADDING, 0, depth, place, {}).scan("heredoc", 0, quoted=True, end=len(body))[0]
-    except Unreadable as reason:
-        return [Expansion("$(", True, [unreadable(body, str(reason), place)])]
+    except BadSyntax:
+        return [Expansion("$(", True, [unreadable("bad syntax", body, "bad syntax", place)])]
 
 
-def unreadable(text: str, reason: str, place: Place | None) -> Segment:
-    segment = Segment("unreadable", name=reason)
-    segment.words, segment.place = [[text]], place
+def unreadable(kind: str, text: str, reason: str, place: Place | None) -> Segment:
+    segment = Segment(kind, name=reason)
+    segment.text, segment.place = text, place
     return segment
 
 
@@ -590,10 +715,10 @@ def is_assignment(word: str) -> bool:
 
 
 def expand_braces(word: str) -> str:
-    """The fields of a short, unquoted word with one {a,b} in it."""
+    """The fields of an unquoted word with one {a,b} in it."""
     head, _, rest = word.partition("{")
     choices, closed, tail = rest.partition("}")
-    if not closed or "," not in choices or len(word) > 256 or is_assignment(word):
+    if not closed or "," not in choices or is_assignment(word):
         return word
     return BREAK.join(head + choice + tail for choice in choices.split(","))
 
@@ -615,10 +740,11 @@ class Reader:
 
     def __init__(self, text: str, at: int, depth: int, place: Place | None, seen: dict[Any, tuple[Word, int]]) -> None:
         self.text, self.depth, self.place, self.seen = text, depth, place, seen
-        self.nested = at > 0
+        if len(text) > MAX_BYTES + len(PADDING):
+            raise PastLimit(TOO_LONG)
         self.heredocs: list[tuple[str, str, Word]] = []
         self.token: str | None = None
-        self.start = self.end = at
+        self.start = self.end = self.read_up_to = at
         self.tokens = bashlex_tokenizer(text)
         self.tokens._parse_comsub = lambda *_, **__: self.skip("$(")
         self.tokens._parse_matched_pair = lambda _, opener, *__, allowesc=False, **___: self.skip(
@@ -651,7 +777,7 @@ class Reader:
         return self.accept(*tokens) or self.fail()
 
     def fail(self) -> NoReturn:
-        raise Unreadable("bad syntax" if self.peek() else "bad syntax: something is left open")
+        raise BadSyntax
 
     def skip_newlines(self) -> None:
         while self.accept("\n"):
@@ -669,7 +795,7 @@ class Reader:
     def descend(self) -> None:
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise Unreadable(TOO_DEEP)
+            raise PastLimit(TOO_DEEP)
 
     def place_at(self, at: int) -> Place | None:
         return self.place and self.place.moved(at)
@@ -679,12 +805,12 @@ class Reader:
     def sequence(self, *closers: str, into: list[Segment] | None = None) -> list[Segment]:
         """The commands up to one of the closers, which is left for the caller."""
         segments = [] if into is None else into
-        self.skip_newlines()
         while self.peek() not in closers:
-            chain = self.chain()
-            segments += [Segment("branch", chain)] if self.accept("&") else chain
-            self.accept(";")
-            self.skip_newlines()
+            if not self.accept("\n", ";"):
+                chain = self.chain()
+                segments += [Segment("subshell", chain)] if self.accept("&") else chain
+            if into is not None:
+                self.read_up_to = self.tokens._shell_input_line_index if self.token is None else self.start
         return segments
 
     def chain(self) -> list[Segment]:
@@ -693,7 +819,7 @@ class Reader:
         while operator := self.accept("&&", "||"):
             self.skip_newlines()
             if not operator == previous == "&&":
-                segments.append(Segment("and" if operator == "&&" else "branch"))
+                segments.append(Segment("branch"))
             segments[-1].body.append(self.pipeline())
             previous = operator
         return segments
@@ -744,7 +870,7 @@ class Reader:
                 break
             is_array = token.endswith("=") and self.text[self.end] == "("
             if (assigning or is_array) and is_assignment(token):
-                segment.assignments.append((self.word(), self.array() if is_array else None))
+                segment.assignments.append(Assignment(self.word(), self.array() if is_array else None))
             else:
                 assigning = assigning and (token in DECLARATIONS or bool(segment.words))
                 segment.words.append(self.word())
@@ -762,7 +888,7 @@ class Reader:
         return elements
 
     def redirection(self, segment: Segment) -> bool:
-        """Read one redirection into the segment, if one comes next. Its operator keeps a descriptor above 1."""
+        """Read one redirection into the segment, if one comes next."""
         token, descriptor = self.peek(), ""
         if self.text[self.end : self.end + 1] in ("<", ">") and (token.isdigit() or token[:1] + token[-1:] == "{}"):
             descriptor = self.accept(token)
@@ -775,7 +901,7 @@ class Reader:
             delimiter = "".join(literal) if literal == target else raw.replace('"', "")
             target = []
             self.heredocs.append((operator + ("'" if set(raw) & set("'\"\\") else ""), delimiter, target))
-        segment.redirections.append(((descriptor if descriptor not in "01" else "") + operator, target))
+        segment.redirections.append(Redirection(descriptor, operator, target))
         return True
 
     def read_heredocs(self) -> None:
@@ -795,7 +921,7 @@ class Reader:
             line = self.text[at:end].lstrip(indent)
             if not continued and line.startswith(delimiter):
                 rest = line[len(delimiter) :]
-                if rest == "\n" or (self.nested and rest.lstrip().startswith(")")):
+                if rest == "\n" or (self.depth and rest.lstrip().startswith(")")):
                     return "".join(lines), end if rest == "\n" else end - len(rest)
             continued = live and (len(line) - len(line[:-1].rstrip("\\"))) % 2 == 0
             lines.append(line)
@@ -825,8 +951,8 @@ class Reader:
         return segment
 
     def test(self) -> Segment:
-        segment = Segment("group")
-        self.expect("[[")
+        segment = Segment("command")
+        segment.words.append([self.expect("[[")])
         while not self.accept("]]"):
             if self.accept("=~"):
                 at = self.end
@@ -840,11 +966,11 @@ class Reader:
         return segment
 
     def condition(self) -> Segment:
-        segment = self.block("group", "if", "then")
+        segment = Segment("choice")
         while not self.accept("fi"):
-            keyword = self.peek()
-            closers = ("then",) if keyword == "elif" else ("elif", "else", "fi")
-            segment.body.append(self.block("branch", keyword, *closers))
+            condition = [] if self.peek() == "else" else self.block("group", self.peek(), "then").body
+            segment.body.append(self.block("arm", self.peek(), "elif", "else", "fi"))
+            segment.body[-1].condition = condition
         return segment
 
     def while_loop(self) -> Segment:
@@ -879,18 +1005,18 @@ class Reader:
 
     def case(self) -> Segment:
         self.expect("case")
-        segment = Segment("group")
+        segment = Segment("choice")
         segment.words.append(self.word())
         self.skip_newlines()
         self.expect("in")
         self.skip_newlines()
         while not self.accept("esac"):
             self.accept("(")
-            segment.words.append(self.word())
+            patterns = [self.word()]
             while self.accept("|"):
-                segment.words.append(self.word())
-            segment.body.append(self.block("branch", ")", *ARM_ENDS))
-            self.accept(*ARM_ENDS[:-1])
+                patterns.append(self.word())
+            segment.body.append(arm := self.block("arm", ")", *ARM_ENDS))
+            arm.words, arm.falls_through = patterns, self.accept(";;", ";&", ";;&") in (";&", ";;&")
             self.skip_newlines()
         return segment
 
@@ -946,7 +1072,7 @@ class Reader:
                 more, at = self.special(at, openers, quoted, context)
                 parts += more
         if closers:
-            raise Unreadable("bad syntax: a quote or a bracket is left open")
+            raise BadSyntax
         return parts, at
 
     def special(self, at: int, openers: tuple[str, ...], quoted: bool, context: str) -> tuple[Word, int]:
@@ -1001,7 +1127,7 @@ class Reader:
         while at < len(self.text) and self.text[at] != closer:
             at += 2 if escapes and self.text[at] == "\\" else 1
         if at >= len(self.text):
-            raise Unreadable(f"bad syntax: a {closer} is left open")
+            raise BadSyntax
         return at
 
     def backticks(self, at: int, quoted: bool) -> tuple[Word, int]:
@@ -1054,642 +1180,924 @@ COMPOUNDS = {
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# What the walk knows: findings, variables and files
-
-MAX_VALUES = 32
-MAX_FILE_BYTES = 16 << 20
-FREE_STEPS = 5000  # A walk through more commands than this is a long one.
-IF_CD_FAILS = "PWD if cd fails"
-DESCRIPTORS = ("/dev/fd/", "/dev/std", "/proc/self/")  # On the disk, these are the hook's own and not the call's.
-
-
-class Finding:
-    """A call that needs consent or, if its program is this hook, one that no consent admits."""
-
-    def __init__(self, program: str, reason: str, place: Place | None) -> None:
-        self.program, self.reason, self.place = program, reason, place
-        self.label = program
-        self.exemption: list[str] = []
-
-    def is_certain_call(self) -> bool:
-        return self.program not in (HOOK, UNREADABLE)
+# What the walk knows. Gives the `Walk` of one shell call, a `Scope` for each stretch of code, and `visit`, which decides how often code is
+# walked. Nothing is forgotten: a variable holds all that the call ever put there.
 
 
 class Walk:
     """The state of one walk through everything that a shell call may run."""
 
-    def __init__(self, programs: Programs) -> None:
-        self.programs = programs
+    def __init__(self, command: str, programs: Programs) -> None:
+        self.command, self.programs = command, programs
+        self.typed_words = set(parts_of(command))
         self.findings: list[Finding] = []
-        self.place: Place | None = None
-        self.sources: dict[str, bool] = {}  # The command and each script, and whether it was within the limit.
-        self.parsed: dict[tuple[str, str], list[Segment]] = {}
-        self.functions: list[tuple[Segment, Scope]] = []  # Each with the process that defines it.
-        self.traps: list[tuple[str, Scope, Place | None]] = []
-        self.writes: dict[str, list[tuple[Scope | None, Output]]] = {}  # With the writer's scope, unless it appends.
+        self.place: Place | None = None  # None within the command itself.
+        self.entry: list[str] = []  # The file by which the walk left the command, and its task or first argument.
+        self.files: dict[str, File] = {}
+        self.writes: dict[str, Output] = {}
+        self.rewrites = 0  # Counts the writes to files that were already read.
+        self.sent: list[tuple[str, str]] = []  # Each local path that is copied to another machine, and its target.
+        self.shared_names: set[str] = set()  # The variables that some code uses without declaring them local.
+        self.unset_names: set[str] = set()
+        self.traps: dict[tuple[str, Process], tuple[Scope, Place | None, list[str]]] = {}
+        self.parsed: dict[tuple[str, str, int], list[Segment]] = {}
+        self.statements: dict[tuple[str, str], list[Statement]] = {}
+        self.argument_lists: dict[object, set[tuple[str, ...]]] = {}
+        self.visits: dict[object, tuple[Output, list[str]]] = {}  # What each printed, and the folders where it ended.
         self.active: list[object] = []
-        self.visited: set[tuple[object, ...]] = set()
-        self.steps = self.bytes_read = self.bytes_expanded = 0
+        self.launcher_depth = 0
+        self.doubt = ""  # Why the text at hand cannot be read.
 
-    def note(self, program: str, reason: str) -> None:
-        self.findings.append(Finding(program, reason, self.place))
 
-    def enter(self, code: object, arguments: list[str], scope: Scope) -> bool:
-        """Whether to walk a function or a script now. If so, it is active until the caller pops it.
+class Process:
+    """What one shell knows besides its variables."""
 
-        Calls within calls multiply, so a long walk repeats code only for new arguments that may matter.
-        """
-        is_long = self.steps > FREE_STEPS
-        if is_long and not worth_reading("\n".join(arguments), self.programs):
-            arguments = []
-        visit = (code, tuple(arguments), *scope["PWD"][:1])
-        if self.active.count(code) > 1 or (visit in self.visited and (is_long or code in self.active)):
-            return False
-        self.visited.add(visit)
-        self.active.append(code)
-        return True
+    def __init__(self, folders: Iterable[str], is_remote: bool = False, dry_format: str = "") -> None:
+        self.folders_met = dict.fromkeys(folders)
+        self.is_remote, self.dry_format = is_remote, dry_format  # A dry run holds for the runners that it starts.
+        self.functions: dict[str, list[Segment]] = {}
+        self.literals: set[str] = set()  # The arguments that it has used, and their defaults.
+        self.last_word = UNKNOWN  # $_
+        self.version = object()  # A new one whenever code that was walked could now do more.
 
 
 class Scope:
-    """The variables that a stretch of code sets, each with every value that it may have.
+    """What belongs to one stretch of code: its locals, arguments, working directories and input."""
 
-    "@" holds the arguments, "PWD" the working directory, "NAME[]" the keys of an array, and "NAME()" the numbers of a
-    function's definitions.
-    """
-
-    def __init__(self, walk: Walk, parent: Scope | None = None) -> None:
-        self.walk, self.parent = walk, parent
-        self.variables: dict[str, list[str]] = {}
-        self.process: Scope = parent.process if parent else self
-        self.depth: int = parent.depth if parent else 0
-        self.remote: bool = parent.remote if parent else False
-        self.input: Output = parent.input if parent else []
-
-    def __getitem__(self, name: str) -> list[str]:
-        scope = self
-        while name not in scope.variables and scope.parent:
-            scope = scope.parent
-        return scope.variables.get(name, [UNKNOWN])
-
-    def __setitem__(self, name: str, values: list[str]) -> None:
-        self.variables[name] = self.worth_keeping(values)
-
-    def is_within(self, other: Scope) -> bool:
-        return self is other or bool(self.parent and self.parent.is_within(other))
+    def __init__(self, walk: Walk, process: Process, variables: dict[str, list[str]], folders: list[str]) -> None:
+        self.walk, self.process, self.folders = walk, process, folders
+        self.frames = [variables]  # The process's variables, then the locals of each function that is running.
+        self.arguments = [[ANY_WORDS]]  # Each list that "$@" may be.
+        self.input: Output = []
+        self.sure_functions: frozenset[str] = frozenset()  # Only these hide a program of their name.
+        self.feeds_launcher = False
 
     def inner(self) -> Scope:
-        """A scope whose variables are lost, as a subshell's are, unless it is merged."""
-        return Scope(self.walk, self)
-
-    def merge(self, branch: Scope) -> None:
-        """After code that may not have run, a variable has its new values and its old ones."""
-        for name, values in branch.variables.items():
-            self[name] = values + self[name]
-
-    def spawn(self, remote: bool = False) -> Scope:
-        """The scope of a new process. On another machine, it knows nothing of this one but its input."""
-        scope = Scope(self.walk, None if remote else self)
-        scope.process, scope.depth, scope.input, scope.remote = scope, self.depth + 1, self.input, self.remote or remote
-        scope.variables = {"@": [""], "PWD": ["/home"], "SHELL": ["sh"]} if remote else {"@": [""]}
+        scope = object.__new__(Scope)
+        vars(scope).update(vars(self))
         return scope
 
-    def worth_keeping(self, values: list[str]) -> list[str]:
-        """The values or, if they are too many, the first ones, with those that name a provider ahead of the rest."""
-        values = list(dict.fromkeys(values)) or [UNKNOWN]
-        if len(values) <= MAX_VALUES:
-            return values
-        programs = self.walk.programs
-        if programs.named_in(" ".join(values)):
-            values.sort(key=lambda value: not programs.named_in(value))
-            values.sort(
-                key=lambda value: program_name(value.replace(BREAK, " ").partition(" ")[0]) not in programs.gated
-            )
-        return list(dict.fromkeys([*values[: MAX_VALUES - 1], UNKNOWN]))
+    def spawn(self, is_remote: bool = False) -> Scope:
+        """The scope of a new process. On another machine, it knows nothing of this one but its input."""
+        if is_remote:
+            scope = Scope(self.walk, Process([REMOTE], is_remote), {}, [REMOTE])
+        else:
+            process = Process(self.process.folders_met, self.process.is_remote, self.process.dry_format)
+            process.version, variables = self.process.version, dict(self.frames[0])
+            for frame in self.frames[1:]:
+                variables.update(frame)
+            scope = Scope(self.walk, process, variables, self.folders)
+        scope.input, scope.arguments = self.input, [[]]
+        return scope
+
+    def join(self, ends: list[Scope]) -> None:
+        """Go on from wherever one of these branches ended."""
+        self.folders = unique(folder for end in ends for folder in end.folders)
+        self.arguments = [list(each) for each in unique(tuple(words) for end in ends for words in end.arguments)]
+
+    def frame_of(self, name: str) -> dict[str, list[str]]:
+        if len(self.frames) == 1 or name not in self.frames[-1]:
+            self.walk.shared_names.add(name)
+        return next((frame for frame in reversed(self.frames) if name in frame), self.frames[0])
+
+    def usual(self, name: str, otherwise: str) -> list[str]:
+        """What a variable is taken to hold where the call has not set it."""
+        usual: str = self.walk.programs.data["variables"].get(name, otherwise)
+        if name == "HOME" or name in OWN_FOLDERS:
+            return [os.path.expanduser("~") if name == "HOME" else os.path.dirname(own_folder(name))]
+        return usual.split("|")
+
+    def values(self, name: str) -> list[str]:
+        return self.frame_of(name).get(name) or self.usual(name, UNKNOWN)
+
+    def assign(self, name: str, values: list[str], keeps_all: bool = False) -> None:
+        was_used = name in self.walk.shared_names
+        frame = self.frame_of(name)
+        old = frame.get(name, [])
+        frame[name] = unique(old + values) if keeps_all else capped(old + values, self)
+        if was_used and frame is self.frames[0] and len(frame[name]) != len(old):
+            self.process.version = object()
+
+    def state(self) -> object:
+        """All that code which is called from here can depend on, besides its arguments."""
+        shared = self.walk.shared_names
+        seen_locals = [(name, *frame[name]) for frame in self.frames[1:] for name in frame if name in shared]
+        return (self.process.version, self.walk.rewrites, *self.folders, *self.input, *seen_locals)
 
 
-class File(str):
-    """In an Output, the content that the disk has at this path. It is read only if something needs it."""
+def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Step) -> Output:
+    """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before.
+
+    Its first few lists of arguments count, and later ones that matter. All other calls share one walk.
+    """
+    walk, path, lists = scope.walk, source.path if source else "", scope.walk.argument_lists.setdefault(code, set())
+    if path not in walk.writes and walk.programs.exempts(path, words):
+        return []
+    is_recursive = walk.active.count(code) >= FREE_VISITS
+    if is_recursive and not walk.programs.named_in(" ".join(words)):
+        words = [ANY_WORDS]
+    elif len(lists) >= FREE_VISITS and tuple(words) not in lists:
+        parts = parts_of(" ".join(words))
+        words = words if any(part in walk.typed_words or matters(part, scope) for part in parts) else [ANY_WORDS]
+    lists.add(tuple(words))
+    key, place, entry = (code, tuple(words), None if is_recursive else scope.state()), walk.place, walk.entry
+    if key not in walk.visits:
+        if len(walk.active) >= MAX_CALL_DEPTH:
+            raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
+        if path:
+            walk.place, walk.entry = source, entry or [path, *(word for word in words[:1] if UNKNOWN not in word)]
+        walk.visits[key] = [], scope.folders
+        walk.active.append(code)
+        walk.visits[key] = unique(step(words, scope)), scope.folders
+        walk.active.pop()
+        walk.place, walk.entry = place, entry
+    output, folders = walk.visits[key]
+    scope.folders = scope.folders if is_recursive else folders
+    return output
 
 
-def text_of(piece: str, limit: int = MAX_BYTES) -> str:
-    """A piece of output as text. A file's ends at its first NUL, so a program or an archive has next to none."""
-    if not isinstance(piece, File):
-        return piece
+PART_BREAKS = str.maketrans(dict.fromkeys(BREAK + ";&|()[],=:'\"`", " "))
+
+
+def parts_of(value: str) -> list[str]:
+    return value.translate(PART_BREAKS).split()
+
+
+def matters(word: str, scope: Scope) -> bool:
+    """Whether a word names a provider, a launcher, a function or a file."""
+    programs, name = scope.walk.programs, program_name(word)
+    if name in programs.gated or name in programs.launcher_names or word in scope.process.functions:
+        return True
+    if "*" in word or any(carrier in word for carrier in programs.carriers):
+        return True
+    return UNKNOWN not in name and any(
+        os.path.exists(path) or path in scope.walk.writes for path in paths_of(word, scope)
+    )
+
+
+def any_part(values: Iterable[str], scope: Scope) -> list[str]:
+    """What a cut that is not followed may yield: something unknown, or any part that matters."""
+    parts = unique(part for value in values for part in (*value.split(BREAK), *parts_of(value)))
+    return [UNKNOWN, *(part for part in parts if part and matters(part, scope))]
+
+
+def capped(values: list[str], scope: Scope) -> list[str]:
+    """Values multiply, so only the newest stay whole. Of the others, the parts that matter stay."""
+    values = unique(values)
+    whole = [value for value in values if len(value) <= MAX_BYTES][-MAX_VALUES:]
+    if len(whole) == len(values):
+        return values
+    return unique(any_part([value for value in values if value not in whole], scope) + whole)
+
+
+def combinations(choices: list[list[Any]], unknown: Any) -> list[list[Any]]:
+    """Ways to pick one of each: all of them if they are few, or else each choice once with the others unknown."""
+    ways: list[list[Any]] = [[]]
+    for choice in choices:
+        if len(choice) == 1:
+            for way in ways:
+                way.append(choice[0])
+        elif len(ways) == 1 or len(ways) * len(choice) <= MAX_COMBINATIONS:
+            ways = [[*way, pick] for way in ways for pick in choice]
+        else:
+            vague = [each[0] if len(each) == 1 else unknown for each in choices]
+            picks = [(at, pick) for at, each in enumerate(choices) if len(each) > 1 for pick in each]
+            return [[*vague[:at], pick, *vague[at + 1 :]] for at, pick in picks]
+    return ways
+
+
+def concatenations(choices: list[list[str]]) -> list[str]:
+    return unique(map("".join, combinations(choices, UNKNOWN)))
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# Files. Takes a word that names a file. Gives what the file may hold, through `content_of` and `sources_of`: what the disk
+# has, and all that the call has put there through `write_to`. Nothing here writes to the disk.
+
+REMOTE = "/dev/null/remote"  # The root of another machine. No disk has a path below /dev/null.
+DESCRIPTORS = ("/dev/fd/", "/dev/std", "/proc/self/")  # On the disk, these are the hook's own and not the call's.
+
+
+class File:
+    """In an output, what the disk has at a path or a glob. It is read only if something needs it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
+class Derived:
+    """In an output, what some program makes of its arguments, its input and its files."""
+
+    def __init__(self, arguments: list[str], scope: Scope) -> None:
+        self.arguments, self.scope = arguments, scope.inner()
+        self.texts: dict[bool, str] = {}
+
+    def text(self, opens_files: bool) -> str:
+        """The calls that are written out there, a line each."""
+        if opens_files not in self.texts:
+            self.texts[opens_files] = ""  # A file may be written from itself.
+            files = [piece for word in self.arguments if opens_files for piece in content_of(word, self.scope)]
+            texts = [" ".join(self.arguments), *(text_of(piece, opens_files) for piece in self.scope.input + files)]
+            calls = written_calls("\n".join(texts), self.scope.walk.programs)
+            self.texts[opens_files] = "".join(shell_text(call) + "\n" for call in calls)
+        return self.texts[opens_files]
+
+
+def read_text(path: str) -> str:
+    """A file's text ends at its first NUL, so a program or an archive has next to none."""
     try:
-        data = b"" if b"\0" in read_file(piece, 256)[0] else read_file(piece, limit)[0]
+        data = b"" if b"\0" in read_file(path, SNIFFED_BYTES)[0] else read_file(path)[0]
     except OSError:
         return ""
     return decode(data.partition(b"\0")[0], "replace").replace("\r\n", "\n")
 
 
-def lines_of(output: Output) -> list[str]:
-    return [line for piece in output for line in text_of(piece).splitlines()]
+def text_of(piece: str | File | Derived, opens_files: bool = False) -> str:
+    if isinstance(piece, File):
+        return "\n".join(map(read_text, matches_of(piece.path) if opens_files else [piece.path]))
+    return piece if isinstance(piece, str) else piece.text(opens_files)
+
+
+def lines_of(output: Output, opens_files: bool = False) -> list[str]:
+    return [line for piece in output for line in text_of(piece, opens_files).splitlines() or [UNKNOWN]]
+
+
+def sources_of(output: Output, path: str = "") -> list[Place]:
+    """The texts in an output: each file by itself, and what the call wrote as one text of the given path."""
+    files = unique(match for piece in output if isinstance(piece, File) for match in matches_of(piece.path))
+    written = "".join(text_of(piece, opens_files=True) for piece in output if not isinstance(piece, File))
+    sources = [*(Place(file, read_text(file)) for file in files), Place(path, written)]
+    return [source for source in sources if source.text]
+
+
+def read_sources(word: str, scope: Scope) -> list[Place]:
+    path = paths_of(word, scope)[0]
+    return sources_of(content_of(word, scope), "" if word == "-" or path.startswith("/dev/") else path)
 
 
 def paths_of(word: str, scope: Scope) -> list[str]:
-    """The absolute paths that a word may name. Those of another machine hold UNKNOWN, so no disk has them."""
-    word = scope["HOME"][0] + word[1:] if word.partition("/")[0] == "~" else os.path.expanduser(word)
-    folders = [folder for folder in scope["PWD"] + scope[IF_CD_FAILS] if folder != UNKNOWN]
-    paths = dict.fromkeys(os.path.normpath(os.path.join(folder, word)) for folder in folders)
-    return [f"/{UNKNOWN}{path}" if scope.remote and UNKNOWN not in path else path for path in paths]
+    """The absolute paths that a word may name. One with an unknown head is looked up in every folder met."""
+    folders, words = scope.folders, [word]
+    if word.startswith(UNKNOWN) and ("/" in word or not word.strip(UNKNOWN)):
+        folders, words = list(scope.process.folders_met), [word.lstrip(UNKNOWN + "/")]
+    elif word.startswith("~"):
+        is_own = word.partition("/")[0] == "~"
+        words = [home + word[1:] for home in scope.values("HOME")] if is_own else [os.path.expanduser(word)]
+    paths = unique(os.path.normpath(os.path.join(folder, each)) for folder in folders for each in words)
+    return [REMOTE + path.removeprefix(REMOTE) for path in paths] if scope.process.is_remote else paths
 
 
 def matches_of(path: str) -> list[str]:
-    """What a path matches on disk if it is a glob, or else the path."""
-    if not any(char in path for char in "*?[") or os.path.exists(path):
+    """What a path matches on disk if it is a glob or partly unknown, or else the path."""
+    if not any(char in path for char in "*?[" + UNKNOWN) or os.path.exists(path):
         return [path]
-    import glob
+    from glob import glob
 
-    return sorted(glob.glob(path)) or [path]
-
-
-def temporary_path(scope: Scope) -> str:
-    """A new path that no disk has."""
-    path = f"/dev/null/{len(scope.walk.writes)}"
-    scope.walk.writes[path] = []
-    return path
-
-
-def write_to(word: str, output: Output, scope: Scope, append: bool = False) -> None:
-    """Remember what the call writes into a file. Nothing here ever writes to the disk."""
-    # One unknown name looks like any other, so it is taken for the file that is run later only if it gets a script.
-    is_lost = word == "/dev/null" or (os.path.basename(word) == UNKNOWN and not "".join(output[:1]).startswith("#!"))
-    paths = [] if is_lost else paths_of(word, scope)
-    for path in paths:
-        replaces = not append and len(paths) == 1 and UNKNOWN not in word
-        scope.walk.writes.setdefault(path, []).append((scope if replaces else None, output))
+    pattern = as_glob(path)
+    # Brackets may be part of a folder's name.
+    patterns = unique([pattern, pattern.replace("[", "[[]")])
+    return sorted(match for each in patterns for match in glob(each, recursive=True)) or [path]
 
 
 def content_of(word: str, scope: Scope) -> Output:
-    """What a file may hold by now. A write replaces what came before only for code that cannot run without it."""
-    if word in ("-", "/dev/stdin", "/dev/fd/0"):
+    """What a file may hold by now. A name that is wholly unknown stands for each file of a subfolder, and no others."""
+    if word == "-" or word.startswith(DESCRIPTORS):
         return scope.input
-    output: Output = []
-    for path in paths_of(word, scope):
-        pieces: Output = [] if path.startswith(DESCRIPTORS) else [File(path)]
-        for writer, written in scope.walk.writes.get(path, ()):
-            if writer and scope.is_within(writer):
-                pieces.clear()
-            pieces += written
-        output += pieces
-    # A piece that arrives by two routes counts once, or copying back and forth would double it each time.
-    return list({piece if isinstance(piece, File) else id(piece): piece for piece in output}.values())
+    folder, name = os.path.split(word)
+    is_vague = not name.strip(UNKNOWN) and (folder in ("", ".") or folder.startswith(("/", "~", UNKNOWN)))
+    walk, paths = scope.walk, paths_of(word, scope)
+    if scope.process.is_remote:
+        paths += [original for path in paths for original in originals_of(path, walk)]
+    on_disk = [walk.files.setdefault(path, File(path)) for path in paths if not (is_vague or path.startswith("/dev/"))]
+    return [*on_disk, *(piece for path in paths for piece in walk.writes.get(path, ()))]
 
 
-def folders_holding(name: str, scope: Scope) -> list[str]:
-    """For each working directory, the closest folder at or above it that holds the name."""
-    found = []
-    for folder in paths_of(".", scope):
-        while not (os.path.exists(path := os.path.join(folder, name)) or path in scope.walk.writes):
-            if folder == os.path.dirname(folder) or not os.path.isdir(folder):
-                break
-            folder = os.path.dirname(folder)
-        else:
-            found.append(folder)
-    return found
+def originals_of(path: str, walk: Walk) -> Iterator[str]:
+    """The local files that the call may have copied to a path on another machine: by name, or within a folder."""
+    names = path.split("/")
+    for source, target in walk.sent:
+        if names[-1] in (os.path.basename(source), os.path.basename(target)) or fits(names[-1], source.split("/")[-1]):
+            yield os.path.join(os.path.dirname(source), names[-1]) if "*" in source else source
+        yield from (os.path.join(source, *names[at:]) for at in range(1, len(names)))
+
+
+def write_to(word: str, output: Output, scope: Scope) -> None:
+    # One unknown name looks like any other, so it is taken for the file that is run later only if it gets a script.
+    is_script = any(isinstance(piece, str) and piece.startswith("#!") for piece in output)
+    if word != "/dev/null" and (is_script or os.path.basename(word).strip(UNKNOWN)):
+        for path in paths_of(word, scope):
+            pieces = scope.walk.writes.setdefault(path, [])
+            new = [piece for piece in output if piece not in pieces]
+            pieces += new
+            if path in scope.walk.files and not all(isinstance(piece, Derived) for piece in new):
+                scope.walk.rewrites += 1
+
+
+def temporary_path(scope: Scope) -> str:
+    """A path that no disk has. One place in a file always gets the same, so that walking it again changes nothing."""
+    path = f"/dev/null/{id(scope.walk.place) if scope.walk.place else len(scope.walk.writes)}"
+    scope.walk.writes.setdefault(path, [])
+    return path
+
+
+def folders_above(folder: str) -> list[str]:
+    """A folder and all that hold it, nearest first."""
+    parent = os.path.dirname(folder)
+    return [folder] if parent == folder else [folder, *folders_above(parent)]
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# The walk through segments. Whatever holds more commands hands text back to walk_text, or words to start.
-# Each step returns what it may print, because that may be run too.
+# The walk through segments. Takes a shell call, and gives its findings through `gated_calls`. Whatever holds more commands hands text back to
+# `walk_text`, or words to `walk_words`. Each step returns what it may print, because that may be run too.
 
 
 def gated_calls(call: ShellCall) -> list[Finding]:
+    """All that stands against a call, the weightiest first."""
     programs = Programs()
     findings = walk_call(call, programs) if HOOK in call.folder or worth_reading(call.command, programs) else []
-    return sorted(findings, key=lambda found: (found.program != HOOK, found.program == UNREADABLE))
+    return sorted(findings, key=lambda finding: (finding.program != HOOK, not finding.is_certain_call))
 
 
 def walk_call(call: ShellCall, programs: Programs) -> list[Finding]:
-    walk = Walk(programs)
-    scope, folder = Scope(walk), os.path.abspath(call.folder)
-    scope.variables = {name: values.split("|") for name, values in programs.variables.items()}
-    scope.variables.update({name: [os.path.dirname(own_folder(name))] for name in OWN_FOLDERS})
-    scope["PWD"], scope["HOME"] = [folder], [os.path.expanduser("~")]
+    global re, partial  # Only now is their cost due.
+    import re
+    from functools import partial
+
+    walk, folder = Walk(call.command, programs), os.path.abspath(call.folder)
+    roots = [each for each in folders_above(folder) if os.path.exists(os.path.join(each, ".git"))]
+    scope = Scope(walk, Process([folder, *roots[:1]]), {}, [folder])
     try:
         guard_folders([folder], scope)
-        walk_source(call.command, scope)
-        for text, trap_scope, place in list(walk.traps):  # A trap sees variables that were set after it.
-            walk.place = place
+        walk_text(call.command, scope)
+        for (text, _), (trap_scope, walk.place, walk.entry) in list(walk.traps.items()):  # It sees what came later.
             walk_text(text, trap_scope)
-    except (Unreadable, Deadline, RecursionError) as error:
-        gate_unreadable("\n".join(walk.sources), TOO_DEEP if isinstance(error, RecursionError) else str(error), walk)
+    except (PastLimit, Deadline, RecursionError) as error:
+        gate_past_limit(call.command, TOO_DEEP if isinstance(error, RecursionError) else str(error), walk, True)
     return walk.findings
 
 
-def walk_source(text: str, scope: Scope, path: str = "") -> Output:
-    """Walk the command or a script. Together they have one allowance of text."""
-    walk = scope.walk
-    if text not in walk.sources:
-        total = walk.bytes_read + len(text.encode())
-        walk.sources[text] = total <= MAX_BYTES
-        walk.bytes_read = total if walk.sources[text] else walk.bytes_read
-    return walk_text(text, scope, path, fits=walk.sources[text])
+def walk_text(text: str, scope: Scope, place: Place | None = None) -> Output:
+    key = (text, place.path, place.first_line) if place else (text, "", 0)
+    if key not in scope.walk.parsed:
+        scope.walk.parsed[key] = read_segments(text, 0, place)
+    return walk_body(scope.walk.parsed[key], scope)
 
 
-def walk_text(text: str, scope: Scope, path: str = "", fits: bool = True) -> Output:
-    parsed, place = scope.walk.parsed, Place(path, text) if path else None
-    if (text, path) not in parsed:
-        fits = fits and len(text) <= MAX_BYTES
-        parsed[text, path] = read_segments(text, scope.depth, place) if fits else [unreadable(text, TOO_LONG, place)]
-    return walk_body(parsed[text, path], scope)
-
-
-def walk_body(segments: list[Segment], scope: Scope, after_success: bool = False) -> Output:
+def walk_body(segments: list[Segment], scope: Scope) -> Output:
     output: Output = []
     for segment in segments:
-        if after_success:
-            scope[IF_CD_FAILS] = []
-        output += walk_segment(segment, scope)
+        walk, outer_place, outer_input = scope.walk, scope.walk.place, scope.input
+        walk.place = segment.place or outer_place
+        sinks = redirect(segment.redirections, scope) if segment.redirections else []
+        printed = SEGMENT_WALKERS[segment.kind](segment, scope)
+        for target in sinks:
+            write_to(target, printed, scope)
+        output += [] if sinks else printed
+        walk.place = outer_place
+        if segment.words != [["exec"]]:
+            scope.input = outer_input
     return output
 
 
-def walk_segment(segment: Segment, scope: Scope) -> Output:
-    walk, outer_place, outer_input = scope.walk, scope.walk.place, scope.input
-    walk.place = segment.place or outer_place
-    sinks = redirect(segment.redirections, scope)
-    output = walk_command(segment, scope) if segment.kind == "command" else walk_construct(segment, scope)
-    for target, append in sinks:
-        write_to(target, output, scope, append)
-    walk.place, scope.input = outer_place, outer_input
-    return [] if sinks else output
-
-
-def redirect(redirections: list[tuple[str, Word]], scope: Scope) -> list[tuple[str, bool]]:
-    """Set a segment's inputs. Returns the files that its output goes to, and whether it is appended there."""
+def redirect(redirections: list[Redirection], scope: Scope) -> list[str]:
+    """Set a segment's input, to which every descriptor adds. Returns the files that its output goes to."""
     sinks = []
-    for operator, word in redirections:
-        values = [value.replace(BREAK, " ") for value in values_of(word, scope)]
-        if "<<" not in operator:
-            guard_folders(values, scope)
-        if operator.startswith("<"):
-            scope.input = input_from(operator, values, scope)
-        elif "<" in operator:
-            write_to("/dev/fd/" + operator.partition("<")[0], input_from(operator, values, scope), scope)
-        elif operator[0] in ">&":
-            sinks += [(value, operator.endswith(">>")) for value in values if value not in ("1", "/dev/stdout")]
+    for each in redirections:
+        values = [value.replace(BREAK, " ") for value in values_of(each.target, scope)]
+        if each.operator.startswith("<<"):
+            scope.input = [*(scope.input if each.descriptor else ()), *(value + "\n" for value in values)]
+            continue
+        guard_folders(values, scope)
+        if each.operator in ("<", "<>"):
+            content = [piece for value in values for piece in content_of(value, scope)]
+            scope.input = scope.input + content if each.descriptor else content
+        elif each.operator != "<&" and each.descriptor in ("", "1"):
+            sinks += [value for value in values if value not in ("1", "/dev/stdout")]
     return sinks
 
 
-def input_from(operator: str, values: list[str], scope: Scope) -> Output:
-    """What a redirection feeds in: its own text, or the content of a file or of another descriptor."""
-    if "<<" in operator:
-        return [value + "\n" for value in values]
-    return [piece for value in values for piece in content_of("/dev/fd/" * operator.endswith("&") + value, scope)]
+def walk_group(group: Segment, scope: Scope) -> Output:
+    for word in group.words:
+        values_of(word, scope)
+    return walk_body(group.body, scope)
 
 
-def walk_construct(segment: Segment, scope: Scope) -> Output:
-    kind = segment.kind
-    if kind == "unreadable":
-        gate_unreadable(str(segment.words[0][0]), segment.name, scope.walk)
-        return []
-    if kind == "function":
-        scope[segment.name + "()"] = [str(len(scope.walk.functions))]
-        scope.walk.functions.append((segment, scope.process))
-        call_function(segment, [UNKNOWN], scope.inner())  # Any function body counts as run.
-        return []
-    items = [field for word in segment.words for fields in fields_of(word, scope) for field in fields]
-    if kind in ("group", "subshell"):
-        return walk_body(segment.body, scope if kind == "group" else scope.inner())
-    if kind == "pipeline":
-        return walk_pipeline(segment.body, scope)
-    branch = scope.inner()
-    if kind == "loop":
-        output = walk_loop(segment, items, branch)
-    else:
-        output = walk_body(segment.body, branch, after_success=kind == "and")
-    scope.merge(branch)
+def walk_aside(segments: list[Segment], inner: Scope) -> Output:
+    """Walk code that may not run, or runs in a subshell: a variable that only it sets may be empty afterwards."""
+    variables, count = inner.frames[0], len(inner.frames[0])
+    output = walk_body(segments, inner)
+    for name in list(variables)[count:] if len(variables) > count else ():
+        variables[name] = unique(inner.usual(name, "") + variables[name])
     return output
 
 
-def walk_pipeline(stages: list[Segment], scope: Scope) -> Output:
+def walk_branch(branch: Segment, scope: Scope) -> Output:
+    inner = scope.inner()
+    output = walk_aside(branch.body, inner)
+    scope.join([scope, inner])
+    return output
+
+
+def walk_pipeline(pipeline: Segment, scope: Scope) -> Output:
     output = scope.input
-    for stage in stages:
+    for stage in pipeline.body:
         inner = scope.inner()
         inner.input = output
-        output = walk_segment(stage, inner)
-    scope.merge(inner)  # In zsh, the last stage runs in the shell itself.
+        output = walk_aside([stage], inner)
     return output
 
 
-def walk_loop(loop: Segment, items: list[str], scope: Scope) -> Output:
-    """Walk a loop's body, and again if it leaves a provider's name in a variable: once, or thrice if it shifts."""
-    scope[loop.name] = items
-    output = walk_body(loop.body, scope)
-    carried = [value for name, values in scope.variables.items() if name not in (loop.name, "_") for value in values]
-    if carried and scope.walk.steps < FREE_STEPS and scope.walk.programs.named_in(" ".join(carried)):
-        for _ in range(3 if "@" in scope.variables else 1):
-            walk_construct(Segment("branch", loop.body), scope)
-    return output
+def walk_loop(loop: Segment, scope: Scope) -> Output:
+    """Walk a loop's body, and once more if the first round changed what it sees."""
+    items = [field for word in loop.words for fields in fields_of(word, scope) for field in fields]
+    guard_folders(items, scope)
+    if loop.name:
+        scope.assign(loop.name, items or [UNKNOWN], keeps_all=True)
+    state, own_locals, arguments = scope.state(), dict(scope.frames[-1] if scope.frames[1:] else {}), scope.arguments
+    output = walk_branch(loop, scope)
+    if scope.arguments != arguments:
+        scope.arguments = shifted(scope.arguments, UNKNOWN)
+    elif scope.state() == state and all(scope.frames[-1][name] == values for name, values in own_locals.items()):
+        return output
+    return unique(output + walk_branch(loop, scope))
 
 
-def walk_command(segment: Segment, scope: Scope) -> Output:
-    """Walk a simple command, once for each list of words that it may expand to."""
-    choices = [fields_of(word, scope, is_argument=at > 0) for at, word in enumerate(segment.words)]
-    is_declaration = any(segment.words[:1] == [[name]] for name in DECLARATIONS)
-    is_reference = is_declaration and segment.words[1:2] == [["-n"]] and segment.words[0] != ["export"]
-    before: dict[str, list[str]] = {}
-    for word, elements in segment.assignments:
-        name, values = assignment(word, elements, scope)
-        before.setdefault(name, scope[name])
-        scope[name] = [each for value in values for each in scope[value]] if is_reference else values
-    if not segment.words:
-        return [] if segment.assignments else scope.input  # $(< file) prints the file.
+def walk_choice(choice: Segment, scope: Scope) -> Output:
+    """Walk the arms of a case or an if, but those that the arguments rule out."""
+    subject = values_of(choice.words[0], scope) if choice.words else []
     output: Output = []
-    variants = combinations(choices)
-    for variant in variants:
-        branch = scope.inner() if len(variants) > 1 else scope
-        output += invoke([field for fields in variant for field in fields], branch)
-        if branch is not scope:
-            scope.merge(branch)
-    if not is_declaration:
-        scope.variables.update(before)  # Assignments before any other command hold for that one alone.
+    ends, falls_in = [], False
+    for arm in choice.body:
+        output += walk_body(arm.condition, scope)
+        patterns = [value for word in arm.words for value in values_of(word, scope)]
+        outcomes = outcomes_of(subject, patterns, scope) if choice.words else outcomes_of_test(arm.condition, scope)
+        if True in outcomes or falls_in:
+            ends.append(scope.inner())
+            output += walk_aside(arm.body, ends[-1])
+            falls_in = arm.falls_through
+        if False not in outcomes and not falls_in:
+            break
+    scope.join([scope, *ends])
+    return output
+
+
+def outcomes_of(subject: list[str], patterns: list[str], scope: Scope) -> set[bool]:
+    """Whether a subject may match, and may not. Both hold unless it is, in a file, nothing but literal arguments."""
+    is_literal = scope.walk.place and scope.process.literals.issuperset(subject)
+    if not is_literal or any(char in "".join(subject + patterns) for char in "([" + UNKNOWN):
+        return {True, False}
+    outcomes = {value in patterns for value in subject}
+    is_glob_match = any(fits(value.lower(), pattern.lower()) for value in subject for pattern in patterns)
+    return outcomes | {True} if is_glob_match else outcomes
+
+
+def outcomes_of_test(condition: list[Segment], scope: Scope) -> set[bool]:
+    """The same for the condition of an if, where only [ X = Y ] and [ X != Y ] are followed."""
+    words = condition[0].words if len(condition) == 1 and condition[0].kind == "command" else []
+    words = words[:-1] if words[-1:] == [["]"]] else words
+    if len(words) != 4 or words[0] not in (["["], ["[["], ["test"]) or words[2] not in (["="], ["=="], ["!="]):
+        return {True, False}
+    patterns = values_of(words[3], scope)
+    outcomes = outcomes_of(values_of(words[1], scope), patterns, scope) if len(patterns) == 1 else {True, False}
+    return {not outcome for outcome in outcomes} if words[2] == ["!="] else outcomes
+
+
+def walk_definition(function: Segment, scope: Scope) -> Output:
+    """In a file, a function counts once it is reached. In the command itself, it counts at once."""
+    definitions = scope.process.functions.setdefault(function.name, [])
+    if function not in definitions:
+        definitions.append(function)
+        scope.process.version = object()
+    scope.sure_functions |= {function.name}
+    if not scope.walk.place:
+        walk_function(function, [ANY_WORDS], scope.inner())
+    return []
+
+
+def walk_function(function: Segment, arguments: list[str], scope: Scope) -> Output:
+    def step(arguments: list[str], scope: Scope) -> Output:
+        inner = scope.inner()
+        inner.frames, inner.arguments = [*scope.frames, {}], [arguments]
+        output = walk_aside(function.body, inner)
+        scope.folders = inner.folders
+        return output
+
+    return visit((function, scope.process), None, arguments, scope, step)
+
+
+def walk_command(command: Segment, scope: Scope) -> Output:
+    """Walk a simple command, once for each list of words that it may expand to."""
+    first = command.words[0][0] if command.words and command.words[0] else ""
+    scope.feeds_launcher = isinstance(first, str) and first in scope.walk.programs.launcher_names
+    variants = combinations([fields_of(word, scope) for word in command.words], [ANY_WORDS])
+    names = [walk_assignment(each, scope, is_local=first in LOCAL_DECLARATIONS) for each in command.assignments]
+    if not command.words:
+        return [] if command.assignments else scope.input  # $(< file) prints the file.
+    if len(variants) == 1:
+        output = invoke(words_of(command, variants[0], scope), scope)
+    else:
+        ends = [scope.inner() for _ in variants]
+        output = [piece for way, end in zip(variants, ends) for piece in invoke(words_of(command, way, end), end)]
+        scope.join(ends)
+    for name in names if first not in DECLARATIONS else ():  # They held for this command alone.
+        scope.assign(name, scope.usual(name, ""))
     return output
 
 
 def invoke(words: list[str], scope: Scope) -> Output:
     """Walk a command as the shell finds it: an alias, a function, or else a builtin or a program."""
-    walk, name = scope.walk, "".join(words[:1])
-    walk.steps += 1
-    scope.variables["_"] = words[-1:] or [UNKNOWN]
+    while words[:1] == [ANY_WORDS]:
+        words = words[1:]
+    if not words:
+        return [UNKNOWN]
+    name, arguments, process = words[0], words[1:], scope.process
     output: Output = []
-    for alias in scope["alias " + name]:
-        if alias != UNKNOWN and walk.enter(alias, words, scope):
-            output += walk_text(f"{alias} {shell_text(words[1:])}", scope)
-            walk.active.pop()
-    numbers = scope[name + "()"]
-    definitions = [walk.functions[int(number)] for number in numbers if number != UNKNOWN]
-    for function, _ in definitions:
-        output += call_function(function, words[1:], scope)
-    # A function hides the program of its name only where it is surely defined, and in this very process.
-    if UNKNOWN in numbers or any(process is not scope.process for _, process in definitions):
-        output += start(words, scope)
+    is_computed = UNKNOWN in name and name.strip(UNKNOWN)
+    for each in [each for each in process.functions if fits(each, as_glob(name))] if is_computed else [name]:
+        for function in list(process.functions.get(each, ())):
+            output += walk_function(function, arguments, scope)
+    if name not in scope.sure_functions or name in scope.walk.unset_names:
+        output += walk_words(words, scope)
+    process.last_word = words[-1]
     return output
 
 
-def call_function(function: Segment, arguments: list[str], scope: Scope) -> Output:
-    if not scope.walk.enter(function, arguments, scope):
-        return []
-    inner = scope.inner()
-    inner["@"] = [BREAK.join(arguments)]
-    output = walk_body(function.body, inner)
-    del inner.variables["@"]
-    scope.merge(inner)
-    scope.walk.active.pop()
-    return output
+def walk_bad_syntax(segment: Segment, scope: Scope) -> Output:
+    """Walk each stretch of a line where a command may start, as if it had no quotes and asked for no help."""
+    walk, scope.walk.doubt = scope.walk, segment.name
+    text = re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", segment.text))
+    commands = [[word for word in piece.split() if word not in KEYWORDS] for piece in re.split(r"[;&|(){}`]", text)]
+    for words in commands + written_calls(segment.text, walk.programs):
+        guard_folders(words, scope)
+        invoke([word for word in words if word not in HELP_WORDS], scope)
+    walk.doubt = ""
+    return []
+
+
+def walk_past_limit(segment: Segment, scope: Scope) -> Output:
+    gate_past_limit(segment.text, segment.name, scope.walk, len(segment.text) >= MAX_FILE_BYTES // 4)
+    return []
+
+
+SEGMENT_WALKERS: dict[str, Callable[[Segment, Scope], Output]] = {
+    "command": walk_command,
+    "group": walk_group,
+    "branch": walk_branch,
+    "subshell": lambda subshell, scope: walk_aside(subshell.body, scope.inner()),
+    "pipeline": walk_pipeline,
+    "loop": walk_loop,
+    "choice": walk_choice,
+    "function": walk_definition,
+    "bad syntax": walk_bad_syntax,
+    "past limit": walk_past_limit,
+}
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Expansion: what a word may stand for when it runs
+# Expansion. Takes a word. Gives each text that it may stand for (`values_of`), or each list of arguments (`fields_of`). Its
+# substitutions are walked on the way.
 
 BLANKS_TO_BREAKS = str.maketrans(" \t\n", BREAK * 3)
-HELP_FLAGS = ("--help", "-h")
 
 
-class Loose(str):
-    """An argument that is not literal where that matters: it may be several words, none, or another one."""
+def words_of(command: Segment, variant: list[list[str]], scope: Scope) -> list[str]:
+    """A command's words. After a provider's name, an expansion that could pass for help, or hide a --, is marked."""
+    words = [field for fields in variant for field in fields]
+    guard_folders(words, scope)
+    if HELP_WORDS.isdisjoint(words):
+        return words
+    words = []
+    for word, fields in zip(command.words, variant):
+        expansions = [part for part in word if isinstance(part, Expansion)]
+        is_doubtful = any(not part.quoted or (HELP_WORDS & {*fields} and not part.is_list()) for part in expansions)
+        words += [ANY_WORDS, *fields] if is_doubtful and scope.walk.programs.named_in(" ".join(words)) else fields
+    return words
 
 
-def may_vanish(word: str) -> bool:
-    return isinstance(word, Loose) and word == UNKNOWN
-
-
-def is_count(text: str) -> bool:
-    return text.isdecimal() and len(text) < 9
-
-
-def combinations(choices: list[list[Any]]) -> list[list[Any]]:
-    """Ways to pick one of each: all of them if they are few, or else enough to use every choice once."""
-    count = 1
-    for choice in choices:
-        count = min(count * len(choice), 2 * MAX_VALUES)
-    if count < 2 * MAX_VALUES:
-        import itertools
-
-        return list(map(list, itertools.product(*choices)))
-    return [[choice[n % len(choice)] for choice in choices] for n in range(max(map(len, choices)))]
-
-
-def fields_of(word: Word, scope: Scope, is_argument: bool = False) -> list[list[str]]:
-    """Each list of arguments that a word may give."""
+def fields_of(word: Word, scope: Scope) -> list[list[str]]:
     if len(word) == 1 and isinstance(word[0], str):
-        choices = [word[0].split(BREAK)]
-    else:
-        choices = [cut_into_fields(value, word, is_argument) for value in values_of(word, scope, split=True)]
-    for fields in choices:
-        guard_folders(fields, scope)
+        return [word[0].split(BREAK)]
+    is_bare = any(isinstance(part, Expansion) and not part.quoted for part in word)
+    is_list = any(isinstance(part, Expansion) and part.is_list() for part in word)
+    unknown = ANY_WORDS if is_bare or is_list else UNKNOWN
+    choices = []
+    for value in values_of(word, scope, splits=True):
+        fields = [field for field in value.split(BREAK) if field or not (is_bare or (is_list and not value))]
+        choices.append([unknown if field and not field.strip(UNKNOWN) else field for field in fields])
     return choices
 
 
-def cut_into_fields(value: str, word: Word, is_argument: bool) -> list[str]:
-    expansions = [part for part in word if isinstance(part, Expansion)]
-    bare = any(not part.quoted for part in expansions)
-    spread = any(part.name == "@" or part.index == ["@"] for part in expansions)
-
-    def is_loose(field: str) -> bool:
-        if UNKNOWN in field:
-            return bare or spread
-        return is_argument and bool(expansions) and (bare or (not spread and field in (*HELP_FLAGS, "help")))
-
-    fields = [field for field in value.split(BREAK) if field or not (bare or (spread and not value))]
-    return [Loose(field) if is_loose(field) else field for field in fields]
-
-
-def values_of(word: Word, scope: Scope, split: bool = False) -> list[str]:
-    """Each text that a word may expand to. Its substitutions are walked on the way."""
-    choices, size = [], 0
+def values_of(word: Word, scope: Scope, splits: bool = False) -> list[str]:
+    choices = []
     for part in word:
-        values = [part] if isinstance(part, str) else expand(part, scope)
-        if split and isinstance(part, Expansion) and not part.quoted:
-            values = [value.translate(BLANKS_TO_BREAKS) for value in values]
-        choices.append(values)
-        size += max(map(len, values))
-    scope.walk.bytes_expanded += size
-    if size > 4 * MAX_BYTES or scope.walk.bytes_expanded > 256 * MAX_BYTES:  # Values can double with every line.
-        raise Unreadable(TOO_LONG)
-    return list(dict.fromkeys(map("".join, combinations(choices))))
+        if isinstance(part, str):
+            choices.append([part])
+            continue
+        values = unique(expand_parameter(part, scope) if part.body is None else substitute(part, scope))
+        choices.append([each.translate(BLANKS_TO_BREAKS) for each in values] if splits and not part.quoted else values)
+    return concatenations(choices)
 
 
-def expand(expansion: Expansion, scope: Scope) -> list[str]:
-    if expansion.body is None:
-        return scope.worth_keeping(expand_parameter(expansion, scope))
-    subshell = scope.inner()
-    subshell.depth += 1
-    output = walk_body(expansion.body, subshell)
+def substitute(expansion: Expansion, scope: Scope) -> list[str]:
+    output = walk_aside(expansion.body or [], scope.inner())
     if expansion.name == "$(":
-        return scope.worth_keeping([text_of(piece).rstrip("\n") or UNKNOWN for piece in output])
+        return printed_values(output, scope)
     path = temporary_path(scope)
     write_to(path, output, scope)
     return [path]
 
 
+def printed_values(output: Output, scope: Scope) -> list[str]:
+    texts = [text_of(piece, scope.feeds_launcher).rstrip("\n") or UNKNOWN for piece in output]
+    return capped(texts or [UNKNOWN], scope)
+
+
 def expand_parameter(expansion: Expansion, scope: Scope) -> list[str]:
-    name, operator = expansion.name, expansion.operator
-    index, operands = values_of(expansion.index, scope)[0], values_of(expansion.operand, scope)
-    index = index if expansion.index in ([], [index]) else UNKNOWN  # A computed index may be a counter.
-    if name == "!" and operands[0].endswith(("[@]", "[*]")):
-        return scope[operands[0][:-3] + "[]"]
-    if name == "!":
-        return [value for other in scope[operands[0]] for value in scope[other]]
-    if name in ("@", "*") or (is_count(name) and name != "0"):
-        name, index, origin = "@", name, 1
-    else:
-        origin = 0
+    name, operator, literals = expansion.name, expansion.operator, scope.process.literals
+    operands = values_of(expansion.operand, scope)
+    values_of(expansion.index, scope)
     edit = "" if operator else operands[0]
-    values = [element for value in scope[name] for element in elements_of(value, index or "0", origin, edit)]
-    may_be_unset = "" in values or UNKNOWN in values
+    if name == "!":  # The keys of an array, or another variable.
+        others = scope.values(edit.partition("[")[0])
+        return any_part(others, scope) if "[" in edit else [value for other in others for value in scope.values(other)]
+    if name in ("@", "*") or expansion.index in (["@"], ["*"]):
+        lists = scope.arguments if name in ("@", "*") else [value.split(BREAK) for value in scope.values(name)]
+        offset = str(int(edit[1:]) - 1) if name in ("@", "*") and edit[1:].isdecimal() else UNKNOWN
+        values = [
+            (BREAK if expansion.is_list() else " ").join(each) for each in shifted(lists, offset if edit else "0")
+        ]
+    else:
+        values = plain_values(name, scope)
+        values = [element for value in values for element in value.split(BREAK)] if expansion.index else values
+        values = values + any_part(values, scope) if edit and not edit.startswith(("?", ":?")) else values
     if operator.endswith("+"):
-        return operands + [""] * may_be_unset
-    if operator and may_be_unset:
-        # Unquoted, an unknown value could be no word at all, and the default rules that out.
+        return [*operands, ""]
+    if operator and literals.issuperset(values) and not any(UNKNOWN in value for value in values):
+        literals.update(operands)
+        values = [value for value in values if value] + (operands if "" in values else [])
+    elif operator:  # Unquoted, an unknown value could be no word at all, and the default rules that out.
         values = [value for value in values if value and (value != UNKNOWN or expansion.quoted)] + operands
-        if operator.endswith("="):
-            scope[name] = values
+    if operator.endswith("="):
+        scope.assign(name, values)
     return values
 
 
-def elements_of(value: str, index: str, origin: int, edit: str) -> list[str]:
-    """What an index may pick from a value whose fields count from origin, after the edit that follows it."""
-    fields = value.split(BREAK)
-    if index in ("@", "*"):
-        offset = edit[1:].partition(":")[0].strip() if edit.startswith(":") and value != UNKNOWN else ""
-        if is_count(offset.removeprefix("-")):
-            fields = fields[int(offset) - origin if int(offset) > 0 else int(offset) :]
-        return [(BREAK if index == "@" else " ").join(fields)]
-    if not is_count(index):
-        return fields
-    missing = UNKNOWN if fields[-1] == UNKNOWN else ""
-    picked = (fields[int(index) - origin :] or [missing])[0]
-    return [edited(picked, edit)]
+def plain_values(name: str, scope: Scope) -> list[str]:
+    if name in ("0", "BASH_SOURCE"):
+        return [scope.walk.place.path] if scope.walk.place else scope.values("0")
+    if name in ("_", "PWD"):
+        return [scope.process.last_word] if name == "_" else scope.folders
+    if not name.isdecimal():
+        return scope.values(name)
+    values = []
+    for words in scope.arguments:
+        values += [UNKNOWN, *words] if ANY_WORDS in words[: int(name)] else words[int(name) - 1 : int(name)] or [""]
+    scope.process.literals.update(values)
+    return values
 
 
-def edited(value: str, edit: str) -> str:
-    """A short value after #PREFIX, %SUFFIX or /OLD/NEW, single or doubled. Any other edit leaves it as it is."""
-    if (
-        not edit.startswith(("#", "%", "/"))
-        or len(value) > 512
-        or len(edit) > 64
-        or UNKNOWN in edit
-        or value == UNKNOWN
-    ):
-        return value
-    is_doubled = edit[1:2] == edit[0]
-    pattern = edit[1 + is_doubled :]
-    if edit[0] == "/":
-        old, _, new = pattern.partition("/")
-        return value.replace(old, new, -1 if is_doubled else 1) if old else value
-    from fnmatch import fnmatchcase
-
-    cuts = [(value[:at], value[at:]) for at in range(len(value) + 1)]
-    cuts = cuts if edit[0] == "#" else [(tail, head) for head, tail in reversed(cuts)]
-    return next((rest for cut, rest in (cuts[::-1] if is_doubled else cuts) if fnmatchcase(cut, pattern)), value)
+def shifted(lists: list[list[str]], count: str) -> list[list[str]]:
+    """Lists of words without their first few. A count that is not literal may be any."""
+    if count.isdecimal() and not any(ANY_WORDS in words[: int(count)] for words in lists):
+        return [words[int(count) :] for words in lists]
+    return [list(each) for each in unique(tuple(words[at:]) for words in lists for at in range(len(words) + 1))]
 
 
-def assignment(word: Word, elements: list[Word] | None, scope: Scope) -> tuple[str, list[str]]:
-    """The name that NAME=VALUE, NAME+=VALUE, NAME[KEY]=VALUE or NAME=(ELEMENTS) sets, and its values afterwards."""
-    parts = [value.replace(BREAK, " ").partition("=") for value in values_of(word, scope)]
-    target, values = parts[0][0], [value for _, _, value in parts]
-    guard_folders(values, scope)
+def walk_assignment(assignment: Assignment, scope: Scope, is_local: bool) -> str:
+    """Walk NAME=VALUE, NAME+=VALUE, NAME[KEY]=VALUE or NAME=(ELEMENTS), and return the name."""
+    texts = [value.replace(BREAK, " ") for value in values_of(assignment.word, scope)]
+    target, values = texts[0].partition("=")[0], [text.partition("=")[2] for text in texts]
     name, _, key = target.rstrip("+]").partition("[")
-    keys = [key]
-    if elements is not None:
-        variants = combinations([fields_of(element, scope) for element in elements])
-        pairs = [[field.rpartition("]=") for fields in each for field in fields] for each in variants]
-        keys, values = [key[1:] for key, _, _ in pairs[0]], [BREAK.join(pair[2] for pair in each) for each in pairs]
-    if any(keys):
-        scope[name + "[]"] = keys + scope[name + "[]"]
-    if name != target:
-        glue = BREAK if elements is not None or "[" in target else ""
-        values = [new if old in ("", UNKNOWN) else old + glue + new for old, new in combinations([scope[name], values])]
-    grown = [old for old in scope[name] if len(old) > 2048]
-    return name, [shortened(value, scope) if any(old in value for old in grown) else value for value in values]
-
-
-def shortened(value: str, scope: Scope) -> str:
-    """A value without its middle, unless that names a provider. So one that grows line by line costs linear time."""
-    return value if scope.walk.programs.named_in(value[500:-500]) else value[:512] + UNKNOWN + value[-512:]
+    if assignment.elements is not None:
+        variants = combinations([fields_of(element, scope) for element in assignment.elements], [ANY_WORDS])
+        values = [BREAK.join(field for fields in variant for field in fields) for variant in variants]
+    guard_folders(values, scope)
+    if target.endswith("+"):
+        glue = "" if assignment.elements is None else BREAK
+        values = concatenations([[old + glue if old else "" for old in scope.values(name)], values])
+    if key or "]=" in values[0]:  # Keys and values alike may be picked.
+        values = values + any_part([key, *values], scope)
+    if is_local and len(scope.frames) > 1:
+        scope.frames[-1].setdefault(name, [])
+    scope.assign(name, values)
+    return name
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Words -> the programs that they start
+# Programs. Takes the words of a command, through `walk_words`. Hands them to the gate, a builtin, a launcher or a script, or else
+# to the rule for calls that are written out.
 
 
-def start(words: list[str], scope: Scope) -> Output:
-    """Walk the builtin, launcher, script or provider that these words start."""
+def walk_words(words: list[str], scope: Scope) -> Output:
     for at, word in enumerate(words):
         if is_assignment(word):
-            define([word], scope)
-        elif not may_vanish(word):
-            return start_program(word, words[at + 1 :], scope)
+            scope.assign(word.partition("=")[0], [word.partition("=")[2]])
+        elif word != ANY_WORDS:
+            return walk_program(word, words[at + 1 :], scope)
     return []
 
 
-def start_program(word: str, arguments: list[str], scope: Scope) -> Output:
-    name = program_name(word).strip(UNKNOWN)
+def walk_program(word: str, arguments: list[str], scope: Scope) -> Output:
+    name, programs = program_name(word).strip(UNKNOWN), scope.walk.programs
     if gate(name, arguments, scope.walk):
         return []
-    output = run_builtin(name, arguments, scope)
-    if launcher := scope.walk.programs.launcher(name):
-        output = run_launcher(launcher, arguments, output, scope)
-    if "/" in word:
-        output = output + run_file(word, arguments, scope.spawn(), by_path=True)
+    sources = read_sources(word, scope) if "/" in word else []
+    if sources:
+        output = [piece for source in sources for piece in walk_executable(source, arguments, scope)]
+    else:
+        output = output_of(name, arguments, scope)
+    if launcher := programs.launcher(name):
+        return walk_launcher(launcher, arguments, output, scope)
+    if not (sources or name in BUILTINS or programs.lists("data_only", [name, *arguments[:1]])):
+        walk_unknown_program(name, arguments, scope)
     return output
 
 
-def run_file(word: str, arguments: list[str], scope: Scope, by_path: bool = False) -> Output:
-    path = "".join(paths_of(word, scope)[:1])
-    path = "" if word == "-" or path.startswith("/dev/") else path  # A refusal cannot name a pipe.
-    return run_scripts(content_of(word, scope), arguments, scope, path, by_path)
+def walk_unknown_program(name: str, arguments: list[str], scope: Scope) -> None:
+    """A program with no row may run a call that is written out among its arguments, or a function that they name."""
+    gate_arguments(arguments, scope.walk)
+    for at, word in enumerate(arguments if name not in scope.walk.programs.data["everyday"] else ()):
+        for function in list(scope.process.functions.get(word, ())):
+            walk_function(function, arguments[at + 1 :] or [ANY_WORDS], scope.inner())
 
 
-def run_scripts(output: Output, arguments: list[str], scope: Scope, path: str = "", by_path: bool = False) -> Output:
-    """Walk output as shell text: each file by itself, and the rest as one script of the given path."""
-    if output is scope.input:
-        scope.input = []  # The shell uses it up.
+def walk_executable(source: Place, arguments: list[str], scope: Scope) -> Output:
+    """Walk a file that is run by its path, in the language of its #! line or, with none, of its suffix."""
     programs = scope.walk.programs
-    files = [match for piece in output if isinstance(piece, File) for match in matches_of(piece)]
-    scripts = [(file, text_of(File(file), MAX_FILE_BYTES)) for file in files if not programs.exempts_script(file)]
-    scripts.append((path, "".join(piece for piece in output if not isinstance(piece, File))))
-    printed: Output = []
-    for name, text in scripts:
-        if text and (not by_path or is_for_a_shell(name, text, programs)) and scope.walk.enter(text, arguments, scope):
-            printed += run_script(name, text, arguments, scope)
-            scope.walk.active.pop()
-    return printed
+    if source.text.startswith("#!"):
+        words = source.text[2:SNIFFED_BYTES].partition("\n")[0].split()
+        rows = [row for word in words if (row := programs.launcher(program_name(word)))]
+        is_shell, language = any("inline" in row.fields for row in rows), "".join([row.language for row in rows][-1:])
+    else:
+        language = programs.language_of(source.path)
+        is_shell = not (language or source.path.endswith(tuple(programs.data["other_languages"])))
+    if is_shell:
+        return walk_script(source, arguments, scope.spawn())
+    if language:
+        walk_code(source, language, arguments, scope)
+    gate_arguments(arguments, scope.walk)
+    return [Derived([*arguments, source.path], scope)]
 
 
-def run_script(path: str, text: str, arguments: list[str], scope: Scope) -> Output:
-    """A sourced script shares its caller's variables, and keeps its $0 and, if given none, its arguments."""
-    own = {"BASH_SOURCE": [path or UNKNOWN]}
-    if arguments:
-        own["@"] = [BREAK.join(arguments)]
-    before, is_outermost = {name: scope[name] for name in own}, "0" not in scope.process.variables
-    scope.variables.update(own)
-    scope.process.variables.setdefault("0", own["BASH_SOURCE"])
-    output = walk_source(text, scope, path)
-    scope.variables.update(before)
-    if is_outermost:
-        del scope.process.variables["0"]
-    return output
+def walk_script(source: Place, arguments: list[str], scope: Scope, is_sourced: bool = False) -> Output:
+    def step(words: list[str], scope: Scope) -> Output:
+        outer, scope.arguments = scope.arguments, [words]
+        output = walk_text(source.text, scope, source if source.path else None)
+        scope.arguments = outer
+        return output
 
-
-def is_for_a_shell(path: str, script: str, programs: Programs) -> bool:
-    """Whether a file that is run by its path goes to a shell: by its #! line or, with none, by its suffix."""
-    if not script.startswith("#!"):
-        return not path.endswith(tuple(programs.lists["other_languages"]))
-    launchers = [programs.launcher(program_name(word)) for word in script[2:256].partition("\n")[0].split()]
-    return any("inline" in programs.launcher_row(name) for name in launchers if name)
+    for path in (source.path, os.path.realpath(source.path)) if source.path else ():
+        scope.process.folders_met[os.path.dirname(path)] = None
+    # A script that is sourced leaves its definitions in the process, so another process must walk it again.
+    return visit((source.text, source.path, is_sourced and scope.process), source, arguments, scope, step)
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Launchers: where the command in their arguments starts, and how it is run
+# Builtins and tools. Takes a program's name and arguments, through `output_of`. Changes what later commands mean, and gives what it prints.
+
+
+def operands_of(arguments: list[str]) -> list[str]:
+    return [word for word in arguments if word == "-" or not word.startswith("-")]
+
+
+def values_after(marks: Container[str], arguments: list[str]) -> list[str]:
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    return [value for mark, value in zip(words, words[1:]) if mark in marks]
+
+
+def output_of(name: str, arguments: list[str], scope: Scope) -> Output:
+    programs, words = scope.walk.programs, [name, *arguments[:1]]
+    if name in BUILTINS:
+        return BUILTINS[name](arguments, scope) or []
+    if programs.lists("copiers", words):
+        copy(operands_of(arguments), scope)
+    if programs.lists("lookups", words):
+        return [word + "\n" for word in operands_of(arguments)]
+    if not programs.lists("filters", words):
+        return [Derived(arguments, scope)]
+    files = operands_of(arguments) if name == "cat" or not scope.input else []  # The 5 of head -n 5 is no file.
+    output = [piece for word in files or ["-"] for piece in content_of(word, scope)]
+    return output if name == "cat" else unique([*output, UNKNOWN + "\n"])
+
+
+def change_folder(arguments: list[str], scope: Scope) -> None:
+    """cd. Where the target is missing, the call may have made it, or may go on in the old folder."""
+    target = (operands_of(arguments) or ["~"])[0]
+    paths = [each for path in paths_of(UNKNOWN if target == "-" else target, scope) for each in matches_of(path)]
+    present = list(filter(os.path.isdir, paths))
+    scope.process.folders_met.update(dict.fromkeys(present))
+    scope.folders = present or unique([*paths[:MAX_VALUES], *filter(os.path.isdir, scope.folders)])
+
+
+def set_arguments(arguments: list[str], scope: Scope) -> None:
+    if "--" in arguments:
+        scope.arguments = [arguments[arguments.index("--") + 1 :]]
+    elif arguments and not arguments[0].startswith(("-", "+")):
+        scope.arguments = [arguments]
+
+
+def shift(arguments: list[str], scope: Scope) -> None:
+    scope.arguments = shifted(scope.arguments, "".join(arguments) or "1")
+
+
+def declare(arguments: list[str], scope: Scope, is_local: bool = False) -> None:
+    """The words that the reader took for no assignment: bare names, quoted assignments and exported functions."""
+    for name, equals, value in (word.partition("=") for word in operands_of(arguments)):
+        if is_local and len(scope.frames) > 1:
+            scope.frames[-1].setdefault(name, [""])
+        if equals:
+            scope.assign(name, [value])
+    if "-f" in arguments and not is_local:
+        walk_unknown_program("export", arguments, scope)
+
+
+def alias(arguments: list[str], scope: Scope) -> None:
+    for name, _, value in (word.partition("=") for word in arguments if "=" in word):
+        walk_text(f'true && {name}() {{ {value} "$@"\n}}', scope)  # It may be the program's own name.
+
+
+def read(arguments: list[str], scope: Scope) -> None:
+    """Each name may get any line of the input, or any part of one."""
+    lines = lines_of(scope.input)
+    for name in [word for word in arguments if word.isidentifier()] or ["REPLY", "MAPFILE"]:
+        scope.assign(name, [*any_part(lines, scope), *lines])
+
+
+def getopts(arguments: list[str], scope: Scope) -> None:
+    scope.assign("OPTARG", [UNKNOWN, *(word for words in scope.arguments for word in words)])
+    scope.assign("".join(arguments[1:2]), [UNKNOWN])
+
+
+def echo(arguments: list[str], _: Scope) -> Output:
+    """The echo of zsh and dash resolves escapes with no -e."""
+    count = next((at for at, word in enumerate(arguments) if word[:1] != "-" or word.strip("-neE")), len(arguments))
+    text, letters = " ".join(arguments[count:]), "".join(arguments[:count])
+    text = unescape(text) if "e" in letters else text.replace("\\n", "\n").replace("\\t", "\t")
+    return [text if "n" in letters else text + "\n"]
+
+
+def printf(arguments: list[str], scope: Scope) -> Output:
+    """What printf prints, widths aside. It uses its template again while values are left."""
+    if arguments[:1] == ["-v"] and len(arguments) > 2:
+        scope.assign(arguments[1], [text_of(printf(arguments[2:], scope)[0])])
+        return [""]
+    template, *values = (arguments[1:] if arguments[:1] == ["--"] else arguments) or [""]
+    head, *conversions = unescape(template).replace("%%", "").split("%")
+    tails = [conversion.lstrip("-+ #.0123456789") for conversion in conversions]
+    printed = []
+    for first in range(0, len(values) or 1, len(tails)) if tails else [0]:
+        printed.append(head)
+        for tail, value in zip(tails, values[first : first + len(tails)] + [""] * len(tails)):
+            printed += [{"b": unescape(value), "q": shell_text([value])}.get(tail[:1], value), tail[1:]]
+    return ["".join(printed)]
+
+
+def tee(arguments: list[str], scope: Scope) -> Output:
+    for word in operands_of(arguments):
+        write_to(word, scope.input, scope)
+    return scope.input
+
+
+def copy(operands: list[str], scope: Scope) -> None:
+    """cp and its like. The target may be a file or a folder, here or on another machine (HOST:PATH)."""
+    *sources, target = operands or [""]
+    for source in sources:
+        if ":" in target.partition("/")[0] or target.startswith(UNKNOWN):
+            scope.walk.sent += [(path, target.rpartition(":")[2]) for path in paths_of(source, scope)]
+        for path in (os.path.join(target, os.path.basename(source)), target) if UNKNOWN not in target else ():
+            write_to(path, content_of(source, scope), scope)
+
+
+def find(arguments: list[str], _: Scope) -> Output:
+    """What find prints for -name, or else for -type f, as a glob."""
+    names = values_after(("-name", "-iname"), arguments) or (
+        ["*"] if "f" in values_after(("-type",), arguments) else []
+    )
+    top = arguments[0] if arguments and not arguments[0].startswith("-") else "."
+    return [os.path.join(top, "**", name) + "\n" for name in names]
+
+
+BUILTINS: dict[str, Callable[[list[str], Scope], Output | None]] = {
+    **{function.__name__: function for function in (shift, alias, read, getopts, echo, printf, tee, find)},
+    **{"cd": change_folder, "pushd": change_folder, "set": set_arguments, "mapfile": read, "readarray": read},
+    **dict.fromkeys(DECLARATIONS, declare),
+    **dict.fromkeys(LOCAL_DECLARATIONS, lambda words, scope: declare(words, scope, is_local="-g" not in words)),
+    "popd": lambda _, scope: change_folder(["-"], scope),
+    "unset": lambda words, scope: scope.walk.unset_names.update(words),
+    "mktemp": lambda _, scope: [temporary_path(scope)],
+}
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# Launchers. Takes a launcher's row and arguments, through `walk_launcher`. Finds where its command starts, and walks it in the way
+# that the row's `runs` names.
 
 
 class Launch:
     """One reading of a launcher's arguments: its options by role, its operands, and the words of its command."""
 
-    def __init__(self, name: str, row: Json, options: dict[str, list[str]], operands: list[str], words: list[str]):
-        self.name, self.row, self.options, self.operands, self.words = name, row, options, operands, words
+    def __init__(self, row: Launcher, options: dict[str, list[str]], operands: list[str], words: list[str]) -> None:
+        self.row, self.options, self.operands, self.words = row, options, operands, words
 
     def last(self, role: str) -> str:
         return self.options.get(role, [""])[-1]
@@ -1700,12 +2108,14 @@ def split_option(word: str, roles: dict[str, str]) -> list[tuple[str, str | None
     name, equals, value = (word, "", "") if word in roles else word.partition("=")
     if name in roles or word.startswith("--"):
         role = roles.get(name, "unknown")
-        return [("switch", None) if equals and role in ("unknown", "inert") else (role, value if equals else None)]
+        return [
+            ("switch", None) if equals and role in ("unknown", "inert", "dry") else (role, value if equals else None)
+        ]
     found: list[tuple[str, str | None]] = []
     unsure: list[tuple[str, str | None]] = []
     for at, letter in enumerate(word[1:], 2):
         role = roles.get(word[0] + letter, "unknown" if letter.isalpha() else "switch")
-        if role == "unknown" or (unsure and role in ("value", "inert", "lookup")):
+        if role == "unknown" or (unsure and role in ("value", "inert", "lookup", "dry")):
             unsure = [("unknown", None)]  # The letters after it may be its value.
         elif role in VALUE_ROLES:
             return [*found, (role, word[at:] or None), *unsure]
@@ -1725,459 +2135,776 @@ def read_option(words: list[str], at: int, roles: dict[str, str], options: dict[
     return (deciding or ["switch"])[0], at
 
 
-def launches(programs: Programs, name: str, words: list[str], given: dict[str, list[str]]) -> Iterator[Launch]:
+def launches(programs: Programs, row: Launcher, words: list[str], given: dict[str, list[str]]) -> Iterator[Launch]:
     """Every reading of a launcher's arguments.
 
     A word after an unknown option may be that option's value, and an unknown expansion may be options: compare
     `ssh $OPTIONS host aws` with `ssh $HOST which aws`. Such a word is tried both as an operand and as none.
     """
-    row, roles = programs.launcher_row(name), programs.option_roles(name)
-    needed = len(words) if row.get("operands") == "any" else row.get("operands", 0)
+    roles, is_shell = programs.roles(row.name), "inline" in row.fields
+    needed = row.operands if isinstance(row.operands, int) else len(words)
     options = {role: list(values) for role, values in given.items()}
     operands: list[str] = []
     sure, at, in_doubt = 0, 0, False
     while at < len(words):
         word = words[at]
-        if word in roles or (len(word) > 1 and word[0] in ("-+" if "inline" in row else "-")):
+        if word in roles or (len(word) > 1 and word[0] in ("-+" if is_shell else "-")):
             role, at = read_option(words, at, roles, options)
             if role == "inert" and not in_doubt:
                 return
-            if role in ("module", "split") or (word == "--" and (role == "command" or "inline" in row)):
+            if role in ("module", "split") or (word == "--" and (role == "command" or is_shell)):
                 break
             if role == "command":
                 needed = sure = len(operands)
             in_doubt = role == "unknown"
             continue
         at += 1
-        if not sure and (subcommand := programs.launcher_by_name.get(f"{name} {word}")):
+        if not sure and word.strip("0123456789.") and (subcommand := programs.launcher(f"{row.name} {word}")):
             yield from launches(programs, subcommand, words[at:], options)
             return
-        in_doubt = in_doubt or (may_vanish(word) and "".join(words[at : at + 1]) not in programs.lists["everyday"])
+        in_doubt = in_doubt or (word == ANY_WORDS and "".join(words[at : at + 1]) not in programs.data["everyday"])
         if len(operands) >= needed:
-            yield Launch(name, row, options, operands, words[at - 1 :])
+            yield Launch(row, options, operands, words[at - 1 :])
             if sure >= needed and not in_doubt:
                 return
         operands.append(word)
-        sure, in_doubt = sure + (not in_doubt), False
-    yield Launch(name, row, options, operands, words[at:])
+        sure, in_doubt = sure if in_doubt else sure + 1, False
+    yield Launch(row, options, operands, words[at:])
 
 
-def split_at(words: list[str], separators: Iterable[str]) -> list[list[str]]:
-    pieces: list[list[str]] = [[]]
-    for word in words:
-        if word in separators:
-            pieces.append([])
-        else:
-            pieces[-1].append(word)
-    return pieces
+def split_at(words: list[str], separators: Container[str]) -> list[list[str]]:
+    cuts = [-1, *(at for at, word in enumerate(words) if word in separators), len(words)]
+    return [words[start + 1 : end] for start, end in zip(cuts, cuts[1:])]
 
 
-def run_launcher(name: str, arguments: list[str], printed: Output, scope: Scope) -> Output:
-    walk, row = scope.walk, scope.walk.programs.launcher_row(name)
-    if scope.depth >= MAX_DEPTH:  # Scripts further down are unread, so they may name anything.
-        gate_unreadable("\n".join(walk.sources), TOO_DEEP, walk, is_whole=walk.place is None)
+def walk_launcher(row: Launcher, arguments: list[str], printed: Output, scope: Scope) -> Output:
+    walk = scope.walk
+    if walk.launcher_depth >= MAX_DEPTH:  # Within a file, what lies further down may name anything.
+        gate_past_limit(walk.command, TOO_DEEP, walk, is_unsearched=walk.place is not None)
         return []
-    items = None
-    if "items" in row:
-        files = values_after(row.get("item_files", ()), arguments)
-        arguments, *lists = split_at(arguments, row.get("item_lists", ()))
-        listed = [item for items in lists for item in items]
-        usual = listed or lines_of(printed if row["items"] == "output" else scope.input)
-        # A file's lines only add to those, since its mark may be an option of the command and not of the launcher.
-        items = scope.worth_keeping(usual + [line for file in files for line in lines_of(content_of(file, scope))])
-    output = list(printed)
-    for words in split_at(arguments, row.get("separators", ())):
-        for launch in launches(walk.programs, name, words, {}):
-            for each in [launch] if items is None else [with_item(launch, item) for item in items]:
-                output += follow(each, scope)
-    return output
+    if row.rewrites and arguments:
+        arguments = rewritten(BREAK.join(arguments), row.rewrites).split(BREAK)
+    files = [piece for word in values_after(row.item_files, arguments) for piece in content_of(word, scope)]
+    arguments, *lists = split_at(arguments, row.item_lists)
+    feed = files + (printed if row.items == "output" else scope.input) if row.items else []
+    items = capped([item for items in lists for item in items] + lines_of(feed), scope) or [UNKNOWN]
+    output: Output = []
+    walk.launcher_depth += 1
+    for words in split_at(arguments, row.separators):
+        for launch in launches(walk.programs, row, words, {}):
+            for each in [with_item(launch, item) for item in items] if row.items else [launch]:
+                output += walk_launch(each, scope)
+    walk.launcher_depth -= 1
+    return output or ([] if row.same_shell else printed)
 
 
 def with_item(launch: Launch, item: str) -> Launch:
     """The launch once xargs, parallel or find has handed its command one line."""
     words, mark = launch.words, launch.last("placeholder") or "{}"
-    as_text = launch.row.get("runs") == "text" and "command" not in launch.options
+    as_text = launch.row.runs == "text" and "command" not in launch.options
     if as_text and words and not words[0].startswith(mark):
         item = shell_text([item])
     if any(mark in word for word in words):
-        words = [word.replace(mark, item) if mark in word else word for word in words]
-    elif (words or as_text) and launch.row["items"] == "input":  # find needs its mark.
+        words = [word.replace(mark, item) for word in words]
+    elif (words or as_text) and launch.row.items == "input":  # find needs its mark.
         words = words + item.split()
-    return Launch(launch.name, launch.row, launch.options, launch.operands, words)
+    return Launch(launch.row, launch.options, launch.operands, words)
 
 
-def follow(launch: Launch, outer: Scope) -> Output:
-    """Walk what one reading of a launcher's arguments runs."""
-    row, options, depth = launch.row, launch.options, outer.depth
+def walk_launch(launch: Launch, outer: Scope) -> Output:
+    row, options = launch.row, launch.options
     if "lookup" in options:
         return [word + "\n" for word in launch.words]
-    scope = outer if row.get("same_shell") else outer.spawn(bool(row.get("remote")))
-    scope.depth, scope.input = depth + 1, [] if "items" in row else scope.input
+    scope = outer if row.same_shell else outer.spawn(row.remote)
+    scope.input = [] if row.items else scope.input
     for folder in options.get("folder", ()):
         change_folder([folder], scope)
-    output = run_option_texts(launch, scope, outer)
-    runs = next((role for role in ("split", "module", "image", "program") if role in options), row.get("runs", "words"))
-    if launch.words or runs in ("split", "module", "image", "program", "task") or "inline" in options:
-        output += RUNNERS[runs](launch, scope)
-    elif (row.get("shell") or "interactive" in options) and "text" not in options:
-        output += run_scripts(scope.input, [], scope)
-    outer.depth = depth
-    return output
+    for key in row.text_keys:
+        for value in (value for value in options.get("value", ()) if value.lower().startswith(key.lower())):
+            walk_text(value[len(key) :].lstrip("= "), outer.spawn())
+    output = [piece for text in options.get("text", ()) for piece in walk_text(text, scope)]
+    runs = next((role for role in ("split", "module", "image", "program") if role in options), row.runs)
+    if launch.words or "inline" in options or runs in ("split", "module", "image", "program", "task", "file", "code"):
+        return output + LAUNCH_WALKERS[runs](launch, scope)
+    return walk_input([], scope) if (row.shell or "interactive" in options) and "text" not in options else output
 
 
-def run_option_texts(launch: Launch, scope: Scope, outer: Scope) -> Output:
-    """Walk the shell text in options: su -c TEXT, and ssh -o ProxyCommand=TEXT, which runs on the caller's side."""
-    for key in launch.row.get("text_keys", ()):
-        for value in launch.options.get("value", ()):
-            if value.lower().startswith(key.lower()):
-                walk_text(value[len(key) :].lstrip("= "), outer.spawn())
-    return [piece for text in launch.options.get("text", ()) for piece in walk_text(text, scope)]
+def walk_input(arguments: list[str], scope: Scope) -> Output:
+    sources, scope.input = sources_of(scope.input), []  # The shell uses it up.
+    return [piece for source in sources for piece in walk_script(source, arguments, scope)]
 
 
-def run_as_text(launch: Launch, scope: Scope) -> Output:
-    as_words = "command" in launch.options or (launch.row["runs"] == "text-or-words" and len(launch.words) > 1)
-    return start(launch.words, scope) if as_words else walk_text(" ".join(launch.words), scope)
+def walk_as_text(launch: Launch, scope: Scope) -> Output:
+    as_words = "command" in launch.options or (launch.row.runs == "text-or-words" and len(launch.words) > 1)
+    return walk_words(launch.words, scope) if as_words else walk_text(" ".join(launch.words), scope)
 
 
-def run_as_keys(launch: Launch, scope: Scope) -> Output:
-    keys = launch.row.get("keys", {})
-    return walk_text(unescape("".join(str(keys.get(word, word)) for word in launch.words)), scope)
+def walk_as_keys(launch: Launch, scope: Scope) -> Output:
+    return walk_text(unescape("".join(str(launch.row.keys.get(word, word)) for word in launch.words)), scope)
 
 
-def run_as_trap(launch: Launch, scope: Scope) -> Output:
-    scope.walk.traps.append((launch.words[0], scope, scope.walk.place))
+def walk_as_trap(launch: Launch, scope: Scope) -> Output:
+    scope.walk.traps[launch.words[0], scope.process] = scope, scope.walk.place, scope.walk.entry
     return walk_text(launch.words[0], scope.inner())
 
 
-def run_as_script(launch: Launch, scope: Scope) -> Output:
+def walk_as_script(launch: Launch, scope: Scope) -> Output:
     first, *rest = launch.words or [""]
     if "inline" in launch.options:
-        scope.variables.update({"0": rest[:1] or ["sh"], "@": [BREAK.join(rest[1:])]})
+        scope.frames[0]["0"], scope.arguments = rest[:1] or ["sh"], [rest[1:]]
         return walk_text(first, scope)
-    if "interactive" in launch.options:
-        return run_scripts(scope.input, launch.words, scope)
+    if "interactive" in launch.options or first == "-":
+        return walk_input(launch.words, scope)
     # Some providers are shell scripts. A sourced file of such a name is somebody's settings.
-    if launch.row.get("shell") and gate(program_name(first), rest, scope.walk):
+    if launch.row.shell and gate(program_name(first), rest, scope.walk):
         return []
-    return run_file(first, rest, scope)
+    is_sourced, sources = launch.row.same_shell, read_sources(first, scope)
+    lists = scope.arguments if is_sourced and not rest else [rest]
+    return [piece for source in sources for words in lists for piece in walk_script(source, words, scope, is_sourced)]
 
 
-def run_as_file(launch: Launch, scope: Scope) -> Output:
-    gate(program_name(launch.words[0]), launch.words[1:], scope.walk)
+def walk_as_code(launch: Launch, scope: Scope) -> Output:
+    """Walk code in the row's language: from an option, from the first operand or the file that it names, or piped."""
+    words, texts, files = launch.words, launch.options.get("code", []), launch.options.get("file", [])
+    if launch.row.runs == "code":
+        texts = texts or ([] if files else words[:1])
+    elif not texts:
+        files, words = words[:1] or ["-"], words[1:]
+        if gate(program_name(files[0]), words, scope.walk):
+            return []
+        gate_arguments(words, scope.walk)
+    sources = [source for file in files for source in read_sources(file, scope)]
+    for source in [*sources, *(Place("", text) for text in texts)] if launch.row.language else ():
+        walk_code(source, launch.row.language, words, scope)
     return []
 
 
-def run_as_module(launch: Launch, scope: Scope) -> Output:
-    """A module is a provider only if its row says so. Any other may be a launcher (uv) or this hook."""
-    module, programs = launch.last("module").lower().removesuffix(".__main__"), scope.walk.programs
-    program = programs.provider_by["modules"].get(module, UNKNOWN if module in programs.gated else module)
-    return start([program, *launch.words], scope)
+def walk_as_module(launch: Launch, scope: Scope) -> Output:
+    """A module is a provider only if its row says so. Any other may be the project's own, a launcher or this hook."""
+    module, programs = launch.last("module").removesuffix(".__main__"), scope.walk.programs
+    paths = [f"{folder}/{module.replace('.', '/')}{end}" for folder in (".", "src") for end in (".py", "/__main__.py")]
+    for source in [source for path in paths if module not in HOOK_NAMES for source in read_sources(path, scope)]:
+        walk_code(source, "python", launch.words, scope)
+    unless = UNKNOWN if module in programs.gated and module not in HOOK_NAMES else module
+    return walk_words(
+        [next((row.name for row in programs.providers if module in row.modules), unless), *launch.words], scope
+    )
 
 
-def run_as_package(launch: Launch, scope: Scope) -> Output:
+def walk_as_package(launch: Launch, scope: Scope) -> Output:
     name, *rest = launch.words
     name = name.rpartition("#")[2].removesuffix(".git")  # nixpkgs#awscli2, or a repository's URL.
     for sign in "@=<>~[":
         name = name[:1] + name[1:].partition(sign)[0]
-    return start([scope.walk.programs.provider_by["packages"].get(name.lower(), name), *rest], scope)
+    providers = [row.name for row in scope.walk.programs.providers if name.lower() in row.packages]
+    return walk_words([*(providers or [name]), *rest], scope)
 
 
-def run_as_image(launch: Launch, scope: Scope) -> Output:
+def walk_as_image(launch: Launch, scope: Scope) -> Output:
     """Walk a container's command: its entry point, then the words after the image."""
     image, words = launch.last("image"), launch.words
-    if launch.row.get("runs") == "image" and words:
+    if launch.row.runs == "image" and words:
         image, *words = words
     folder, _, base = image.lower().partition("@")[0].rpartition("/")
     untagged = f"/{folder}/{base.partition(':')[0]}"
-    images = scope.walk.programs.provider_by["images"]
-    entry = [program for name, program in images.items() if untagged.endswith("/" + name)][:1]
+    entry = [row.name for row in scope.walk.programs.providers for name in row.images if untagged.endswith("/" + name)]
     if "program" in launch.options or "direct" in launch.options:
         entry = launch.last("program").split()
-    elif not words and any(untagged.endswith("/" + name) for name in launch.row.get("shell_images", ())):
+    elif not words and any(untagged.endswith("/" + name) for name in launch.row.shell_images):
         entry = ["sh"]
-    return start(entry + words, scope)
+    return walk_words(entry + words, scope)
 
 
-def run_as_task(launch: Launch, scope: Scope) -> Output:
-    """Walk a script of package.json. Where there is none of that name, pnpm and its like start a program."""
-    by_operand = launch.row.get("operands") == "any"
-    names, arguments = (launch.operands, launch.words) if by_operand else (launch.words[:1], launch.words[1:])
-    arguments = arguments[1:] if arguments[:1] == ["--"] else arguments
-    outputs = []
-    for path in package_files(launch, scope):
-        scripts = read_package(path, scope)[0].get("scripts")
-        known = [name for name in launch.row.get("tasks") or names if isinstance(scripts, dict) and name in scripts]
-        for name in known if "tasks" in launch.row else known[:1]:
-            steps = [("pre" + name, []), (name, arguments), ("post" + name, [])]
-            outputs += [run_package_script(path, step, words, scope.inner()) for step, words in steps]
-    return [piece for output in outputs for piece in output] if outputs or by_operand else start(launch.words, scope)
+def walk_as_words(launch: Launch, scope: Scope) -> Output:
+    """A launcher with a language of its own (uv run, bun) takes a file of that language for a program."""
+    is_code = launch.row.language and launch.row.language == scope.walk.programs.language_of(launch.words[0])
+    return walk_as_code(launch, scope) if is_code else walk_words(launch.words, scope)
 
 
-def run_package_script(path: str, name: str, arguments: list[str], scope: Scope) -> Output:
-    walk, outer_place = scope.walk, scope.walk.place
-    package, text = read_package(path, scope)
-    script = package["scripts"].get(name)
-    if not isinstance(script, str) or not walk.enter((path, name), arguments, scope):
-        return []
-    scope["PWD"] = [os.path.dirname(path)]
-    walk.place = Place(path, text, max(text.find(f'"{name}"', text.find('"scripts"')), 0))
-    output = walk_source(f"{clean(script)} {shell_text(arguments)}", scope)
-    walk.place = outer_place
-    walk.active.pop()
+LAUNCH_WALKERS: dict[str, Callable[[Launch, Scope], Output]] = {
+    "words": walk_as_words,
+    "text": walk_as_text,  # Joined for a shell.
+    "text-or-words": walk_as_text,  # Text if it is one word.
+    "each": lambda launch, scope: [piece for word in launch.words for piece in walk_text(word, scope.inner())],
+    "keys": walk_as_keys,  # Typed into a terminal.
+    "trap": walk_as_trap,
+    "script": walk_as_script,
+    "file": walk_as_code,  # A file of the row's language.
+    "code": walk_as_code,  # Code of the row's language, as in awk.
+    "package": walk_as_package,
+    "image": walk_as_image,
+    "task": lambda launch, scope: walk_runner(launch, scope),
+    # These three follow from an option's role.
+    "split": lambda it, scope: walk_text(f"{it.row.name} {it.last('split')} {shell_text(it.words)}", scope),
+    "module": walk_as_module,
+    "program": walk_as_image,
+}
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# Task files -> outlines. Takes the path of a runner's file, and gives its tasks and variables as an `Outline`.
+# To add a runner, give programs.json a launcher with "runs": "task" and a "format", and a row of that name under
+# "task_formats". `TaskFormat` lists that row's keys, and `Statement` what its patterns can say.
+
+STRING = r"""(?s:\"\"\"(?:\\.|[^\\])*?\"\"\"|'''.*?'''|"(?:\\.|[^"\\])*"|'(?:[^']|'')*')"""
+
+
+class Statement:
+    """What one statement of a task file says. Each field is a named group of the format's `meanings`."""
+
+    task = ""  # The names of the tasks that it belongs to. A line with none belongs to the task before it.
+    parameters = needs = call = ""  # Their parameters; the tasks that they need; one such task with its arguments.
+    run = folder = ""  # A line of theirs; their working directory.
+    alias = default = ""  # Other names for them; the task that runs when none is named.
+    name = value = expression = command = ""  # A variable, and its text, its expression or the command that prints it.
+    appends = eager = exported = ""  # Not empty if it adds to the variable; is filled in whatever the task; exports it.
+    include = namespace = ""  # The files that it includes, and the prefix that their tasks get.
+    opens = closes = one_shell = ""  # Not empty if it starts a conditional; ends one; has a task's lines share a shell.
+
+    def __init__(self, place: Place, **groups: str) -> None:
+        vars(self).update(groups, place=place)
+        self.place = place
+
+
+class Task:
+    def __init__(self, folder: str, namespace: str) -> None:
+        self.folder, self.namespace = folder, namespace
+        self.statements: list[Statement] = []
+
+
+def read_statements(source: Place, format: TaskFormat) -> Iterator[Statement]:
+    """Cut a task file into statements, and find what each means."""
+    meanings = [re.compile(pattern, re.DOTALL) for pattern in format.meanings]
+    keys: list[tuple[int, str]] = []  # The keys that are open, each with its column.
+    line, at = source.first_line, 0
+    for match in re.finditer("|".join(format.statement).replace("STRING", STRING), source.text, re.MULTILINE):
+        line, at = line + source.text.count("\n", at, match.start()), match.start()
+        for text, distance in keyed_strings(match, keys) if match.lastgroup else [(match[0], 0)]:
+            if meaning := next(filter(None, (pattern.match(text) for pattern in meanings)), None):
+                yield Statement(Place(source.path, "", line + distance), **meaning.groupdict(""))
+
+
+def keyed_strings(match: re.Match[str], keys: list[tuple[int, str]]) -> Iterator[tuple[str, int]]:
+    """Each string of a YAML or TOML entry behind its keys (tasks > up > cmds = az vm start), and its line there."""
+    table, key, scalar = (match.groupdict().get(name) or "" for name in ("table", "key", "scalar"))
+    is_toml = "table" in match.re.groupindex  # There, indentation means nothing and a dot parts keys.
+    column = (-1 if table else 0) if is_toml else match.start("key" if key else "scalar") - match.start()
+    names = re.findall(rf"{STRING}|[^.\s]+", table or key) if is_toml else [key]
+    keys[:] = [each for each in keys if each[0] < column] + [(column, name.strip("'\"")) for name in names if name]
+    path, inner_key = " > ".join(name for _, name in keys), ""
+    if not scalar.startswith(("[", "{")):
+        yield f"{path} = {string_value(scalar)}", 0
+        return
+    for item in re.finditer(rf"#.*|(}})|({STRING}|[^\s,=\[\]{{}}][^,=\[\]{{}}]*?)(?:( *=|:\s)|(?=\s*[,\]}}]))", scalar):
+        closer, text, is_key = item.groups()
+        if closer or is_key:
+            inner_key = f" > {string_value(text)}" if is_key else ""
+        elif text:
+            yield f"{path}{inner_key} = {string_value(text)}", scalar.count("\n", 0, item.start())
+
+
+def string_value(scalar: str) -> str:
+    """A string of YAML, TOML or just without its quotes, and with its lines folded where YAML folds them."""
+    if quoted := re.match(STRING, scalar):
+        is_triple = scalar.startswith(("'''", '"""'))
+        text = quoted[0][3:-3] if is_triple else re.sub(r"(?<!\\)\n\s*", " ", quoted[0][1:-1]).replace("''", "'")
+        return unescape(re.sub(r"(?<!\\)\\\n\s*", "", text)) if scalar[0] == '"' else text
+    if scalar.startswith("|"):
+        return "\n" + scalar.partition("\n")[2]
+    text = scalar.partition("\n")[2] if scalar.startswith(">") else re.sub(r"\s#.*", "", scalar)
+    return re.sub(r"(?<!\n)\n +", " ", text).strip()
+
+
+def package_statements(source: Place, _: TaskFormat) -> Iterator[Statement]:
+    """The scripts of a package.json, each of which needs its pre and post script. Nothing runs from broken JSON."""
+    try:
+        scripts = json_object(source.text).get("scripts")
+    except BadPayload:
+        return
+    for name, script in scripts.items() if isinstance(scripts, dict) else ():
+        place = source.moved(max(source.text.find(f'"{name}"', source.text.find('"scripts"')), 0))
+        yield Statement(place, task=name, run=clean(str(script)), needs=f"pre{name} post{name}")
+
+
+def file_statements(folder: str, format: TaskFormat) -> Iterator[Statement]:
+    """The tasks that are the files below a folder. A file's subfolders are part of its name."""
+    for source in sources_of([File(os.path.join(folder, "**"))]):
+        name = os.path.relpath(source.path, folder).replace("/", ":").removesuffix(":_default")
+        needs = " ".join(parts_of(" ".join(re.findall(format.file_needs, source.text))))
+        yield Statement(source, task=f"{name} {name.partition('.')[0]}", run=shell_text([source.path]), needs=needs)
+
+
+class Outline:
+    """The tasks and variables of a task file and all that it includes."""
+
+    def __init__(self, format: TaskFormat, given: Bindings, scope: Scope) -> None:
+        self.format, self.scope, self.variables = format, scope, Variables(format, given, scope)
+        self.tasks: dict[str, Task] = {}
+        self.patterns: dict[str, str] = {}  # The names with a wildcard, each as a glob.
+        self.aliases: dict[str, str] = {}  # A namespace, or "" for the file itself, is an alias of its default task.
+        self.including: list[str] = []
+        self.is_one_shell = False
+
+    def include(self, path: str, folder: str, namespace: str = "") -> None:
+        """Add a file, whose tasks run in the given folder, or what a folder holds."""
+        if os.path.isdir(path) and self.format.file_needs:
+            self.add(file_statements(path, self.format), folder, namespace)
+        paths = [os.path.join(path, name) for name in self.format.files] if os.path.isdir(path) else [path]
+        for source in (source for each in paths for source in read_sources(each, self.scope)):
+            key, known = (source.path, source.text), self.scope.walk.statements
+            if source.path not in self.including and not self.scope.walk.programs.exempts(source.path, []):
+                read = read_statements if self.format.meanings else package_statements
+                self.including.append(source.path)
+                self.add(known.get(key) or known.setdefault(key, list(read(source, self.format))), folder, namespace)
+                self.including.pop()
+
+    def add(self, statements: Iterable[Statement], folder: str, namespace: str) -> None:
+        tasks: list[Task] = []
+        conditionals = 0
+        for each in statements:
+            conditionals += 1 if each.opens else -1 if each.closes else 0
+            self.is_one_shell = self.is_one_shell or bool(each.one_shell)
+            tasks = self.add_tasks(each, folder, namespace) if each.task else tasks
+            if each.task or each.run:
+                self.variables.task_names.add(each.name)
+                for task in tasks:
+                    task.statements.append(each)
+            elif each.name or each.eager:
+                self.variables.add(each, is_conditional=conditionals > 0)
+            # A path counts from the working directory or from the file.
+            for word in self.variables.words(each.include):
+                inner = f"{namespace}{each.namespace}:" if each.namespace else namespace
+                for base in unique([folder, os.path.dirname(each.place.path)]) if word[0] != UNKNOWN else [""]:
+                    for end in self.format.include_ends or [""]:
+                        self.include(os.path.join(base, word + end), folder, inner)
+            if each.default:
+                self.aliases[namespace.rstrip(":")] = namespace + "".join(self.variables.words(each.default)[:1])
+
+    def add_tasks(self, header: Statement, folder: str, namespace: str) -> list[Task]:
+        """A task of a folder further up yields to one of the same name."""
+        names = [namespace + name for name in self.variables.words(header.task) if name.strip(UNKNOWN)]
+        self.patterns.update({name: name.replace("%", "*") for name in names if "%" in name or "*" in name})
+        for name in [namespace + self.format.default] if self.format.default else names:
+            if not name.startswith(".") and name not in self.patterns:
+                self.aliases.setdefault(namespace.rstrip(":"), name)
+        self.aliases.update({namespace + alias: name for alias in header.alias.split() for name in names})
+        tasks = [self.tasks.setdefault(name, Task(folder, namespace)) for name in names]
+        return [task for task in tasks if task.folder == folder]
+
+    def names_of(self, goal: str) -> list[str]:
+        """The tasks that a goal asks for: its own, those that it fits as a glob, and else patterns that fit it."""
+        goal = self.aliases.get(goal, goal)
+        names = [goal] if goal in self.tasks else []
+        if not names and goal.strip(UNKNOWN + "%") and "*" in (glob := as_glob(goal.replace("%", UNKNOWN))):
+            names = [name for name in self.tasks if fits(name, glob)]
+        has_lines = not goal or any(each.run for name in names for each in self.tasks[name].statements)
+        return (
+            names if has_lines else unique(names + [name for name, glob in self.patterns.items() if fits(goal, glob)])
+        )
+
+
+class Variables:
+    """Fills in a task file's references. `bound` holds the variables of one task, or of one call of a function."""
+
+    def __init__(self, format: TaskFormat, given: Bindings, scope: Scope) -> None:
+        self.format, self.given, self.scope = format, given, scope
+        self.definitions: dict[str, list[Statement]] = {}
+        self.filled: Bindings = {}
+        self.task_names = {"CLI_ARGS", "MATCH", *"@*<^123456789"}  # Their values differ from task to task...
+        self.task_uses = 0  # ...so a variable that uses one is not kept in `filled`.
+
+    def add(self, definition: Statement, is_conditional: bool) -> None:
+        may_stay_empty = is_conditional and not definition.appends
+        self.definitions.setdefault(definition.name, [Statement(definition.place)] if may_stay_empty else [])
+        self.definitions[definition.name].append(definition)
+        self.filled.pop(definition.name, None)
+        if definition.exported:
+            self.scope.assign(definition.name, self.given.get(definition.name) or self.define(definition, {}))
+        elif definition.eager and definition.name not in self.given:
+            self.define(definition, {})
+
+    def words(self, text: str) -> list[str]:
+        return unique(word for each in self.fill(text, {}) for word in each.split()) if text else []
+
+    def fill(self, text: str, bound: Bindings) -> list[str]:
+        choices, at = [], 0
+        text = rewritten(text, self.format.rewrites) if "{" in text else text
+        while self.format.reference and (opener := re.compile(self.format.reference).search(text, at)):
+            end = opener.end() if opener.lastindex else closer_of(text, opener.end())
+            evaluate = self.evaluate_make if opener[0].startswith("$") else self.evaluate_expression
+            inside = opener[1] if opener.lastindex else text[opener.end() : end]
+            choices += [[text[at : opener.start()]], evaluate(inside, bound)]
+            at = end + sum(map(opener[0].count, "({"))
+        return concatenations([*choices, [text[at:]]]) if choices else [text]
+
+    def values(self, name: str, bound: Bindings) -> list[str]:
+        self.task_uses += 1 if name in bound or name in self.task_names else 0
+        if known := self.given.get(name) or bound.get(name) or self.filled.get(name):
+            return known
+        uses, values, tail = self.task_uses, self.scope.frames[0].get(name, []), ""
+        built_in = [value for text in self.format.variables.get(name, ()) for value in self.fill(text, bound)]
+        for definition in self.definitions.get(name, ()):
+            self.filled[name] = values or [""]  # What it stands for within its own definition.
+            new = self.define(definition, bound)
+            values, tail = (values, " ".join([tail, *new])) if definition.appends else (values + new, tail)
+        self.filled[name] = capped([each + tail for each in values or built_in or self.scope.values(name)], self.scope)
+        return self.filled[name] if uses == self.task_uses else self.filled.pop(name)
+
+    def define(self, definition: Statement, bound: Bindings) -> list[str]:
+        outer, self.scope.walk.place = self.scope.walk.place, definition.place
+        text = "{{" + definition.expression + "}}" if definition.expression else definition.value.replace("\\\n", " ")
+        values = self.fill(definition.command or text.strip(), bound)
+        values = self.substitute(values) if definition.command else values
+        self.scope.walk.place = outer
+        return values
+
+    def substitute(self, commands: list[str]) -> list[str]:
+        worthy = [text for text in commands if worth_reading(text, self.scope.walk.programs)]
+        return printed_values([piece for text in worthy for piece in walk_text(text, self.scope.spawn())], self.scope)
+
+    def evaluate_make(self, inside: str, bound: Bindings) -> list[str]:
+        """What $(inside) may yield. A built-in function is a variable of the format, called like the file's own."""
+        function, _, rest = inside.replace("\\\n", " ").partition(" ")
+        if not (rest and function.replace("-", "").isalpha()):
+            references = [text.partition(":") for text in (self.fill(inside, bound) if inside != "$" else ["$"])]
+            patterns = [edit.partition("=")[2] for _, _, edit in references if "%" in edit]
+            return [value for name, _, _ in references for value in self.values(name, bound)] + patterns
+        if function == "shell":
+            return self.substitute(self.fill(rest, bound))
+        arguments = split_arguments(rest)
+        if function == "foreach" and arguments[2:]:
+            words = unique(word for text in self.fill(arguments[1], bound) for word in text.split()) or [UNKNOWN]
+            return [" ".join(self.fill(",".join(arguments[2:]), {**bound, arguments[0].strip(): words}))]
+        values = [self.fill(argument, bound) for argument in arguments]
+        name = values.pop(0)[0].strip() if function == "call" else function + "()"
+        return self.values(name, {**bound, **{str(number): each for number, each in enumerate(values, 1)}})
+
+    def evaluate_expression(self, inside: str, bound: Bindings) -> list[str]:
+        """What {{inside}} may yield: any of its strings, commands and variables, joined where + or / joins them."""
+        terms: list[list[list[str]]] = []
+        for glue, atom in re.findall(rf"([+/]?)\s*({STRING}|`+[^`]+`+|\w[\w.-]*)", inside):
+            if atom.startswith("`"):
+                values = self.substitute([atom.strip("`")])
+            else:
+                values = [string_value(atom)] if atom[0] in "'\"" else self.values(atom.rpartition(".")[2], bound)
+            terms.append([*terms.pop(), [glue.strip("+")], values] if glue and terms else [values])
+        return unique(value for term in terms for value in concatenations(term)) or [UNKNOWN]
+
+
+def closer_of(text: str, at: int) -> int:
+    """Where the bracket before a position is closed."""
+    left, depth = text[at - 1], 1
+    while depth and (end := text.find(")" if left == "(" else "}", at)) >= 0:
+        depth, at = depth + text.count(left, at, end) - 1, end + 1
+    return len(text) if depth else at - 1
+
+
+def split_arguments(text: str) -> list[str]:
+    """Cut at the commas that no bracket holds."""
+    arguments: list[str] = []
+    for piece in text.split(","):
+        is_open = arguments and sum(map(arguments[-1].count, "({")) > sum(map(arguments[-1].count, ")}"))
+        arguments.append(f"{arguments.pop()},{piece}" if is_open else piece)
+    return arguments
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# Tasks. Takes a launch whose row runs tasks (`walk_runner`), and hands the lines of those that it reaches back to the
+# walk. No runner is ever asked.
+
+
+def walk_runner(launch: Launch, scope: Scope) -> Output:
+    """Where package.json has no script of the name, pnpm and its like start a program."""
+    row = launch.row
+    format = TaskFormat(row.format, scope.walk.programs.data["task_formats"][row.format])
+    words = launch.operands + launch.words if row.operands == "any" else launch.words
+    given = {word.partition("=")[0]: [word.partition("=")[2]] for word in words if is_assignment(word)}
+    for name, values in given.items():
+        scope.assign(name, values)
+    scope.process.dry_format = format.name if "dry" in launch.options else scope.process.dry_format
+    if "tasks" in row.fields:
+        goals = row.tasks or [word.partition(" ")[0] for word in launch.operands if not is_assignment(word)] or [""]
+        calls = [[goal, *(words if row.tasks else launch.words)] for goal in goals]
+    else:
+        calls = [[word for word in words if word != "--" and not is_assignment(word)] or [""]]
+    wanted = launch.options.get("workspace") or (["*"] if "workspaces" in launch.options else [])
+    folders = workspace_folders(wanted, scope) if wanted else scope.folders
+    outlines = [read_outline(launch, Outline(format, given, scope.spawn()), folder) for folder in folders]
+    if format.meanings or row.operands == "any" or any(outline.names_of(calls[0][0]) for outline in outlines):
+        return [piece for outline in outlines for call in calls for piece in walk_goal(outline, call, {})]
+    return walk_as_words(launch, scope) if launch.words else []
+
+
+def read_outline(launch: Launch, outline: Outline, folder: str) -> Outline:
+    """Read the files that the options name, or else those that the runner finds from a working directory."""
+    scope, search = outline.scope, outline.format.search
+    scope.folders = [folder]
+    for word in launch.options.get("file", ()):
+        path = paths_of(word, scope)[0]
+        if search != "here" and word != "-" and "folder" not in launch.options:
+            scope.folders = [path if os.path.isdir(path) else os.path.dirname(path)]
+        outline.include(word if word == "-" else path, scope.folders[0])
+    for above in [] if "file" in launch.options else [folder] if search == "here" else folders_above(folder):
+        paths, scope.folders = [os.path.join(above, name) for name in outline.format.files], [above]
+        for path in paths:
+            outline.include(path, above)
+        if search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
+            break
+    return outline
+
+
+def workspace_folders(wanted: list[str], scope: Scope) -> Iterator[str]:
+    """The packages, below the project's outermost one, whose folder or name fits. A filter that computes fits all."""
+    globs = ["*" if re.search(rf"[![{UNKNOWN}]|\.\.\.", each) else f"*/{each.strip('./{}')}/*" for each in wanted]
+    roots = [each for each in folders_above(scope.folders[0]) if os.path.exists(f"{each}/package.json")]
+    for root in [each for each in roots if os.path.exists(f"{each}/.git")][:1] or roots[-1:]:
+        for folder, subfolders, files in os.walk(root):
+            subfolders[:] = [name for name in subfolders if name != "node_modules" and not name.startswith(".")]
+            if "package.json" in files and folder != root:
+                names = [folder[len(root) :], *re.findall(r'"name"\s*:\s*"(.*?)"', read_text(f"{folder}/package.json"))]
+                yield from [folder] if any(fits(f"/{name}/", glob) for name in names[:2] for glob in globs) else []
+
+
+def walk_goal(outline: Outline, call: list[str], inherited: Bindings, namespace: str = "") -> Output:
+    """Walk the tasks that a call asks for. The call is a goal and its arguments."""
+    goal, *arguments = call
+    if outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks and arguments:
+        goal, *arguments = ":".join(call[:2]), *call[2:]
+    output: Output = []
+    for name in outline.names_of(namespace + goal) or outline.names_of(goal.lstrip(":") if namespace else UNKNOWN):
+        place, dry_format = outline.tasks[name].statements[0].place, outline.scope.process.dry_format
+        code = (place.path, name, dry_format, repr((outline.variables.given, inherited)))
+        words = [goal if name in outline.patterns else name, *arguments]
+        output += visit(code, place, words, outline.scope.inner(), partial(walk_task, outline, name, inherited))
     return output
 
 
-def read_package(path: str, scope: Scope) -> tuple[Json, str]:
-    """A package.json and its text. One that cannot be read is empty, since nothing could run from it."""
-    for piece in reversed(content_of(path, scope)):
-        try:
-            return json_object(text := text_of(piece, MAX_FILE_BYTES)), text
-        except BadPayload:
-            continue
-    return {}, ""
+def walk_task(outline: Outline, name: str, inherited: Bindings, call: list[str], outer: Scope) -> Output:
+    task, variables, scope = outline.tasks[name], outline.variables, outer.spawn()
+    goal, arguments = call[0], call if call == [ANY_WORDS] else call[1:]
+    before, _, after = name.replace("*", "%").partition("%")
+    stem = goal.removeprefix(before).removeprefix(before.removeprefix(task.namespace)).removesuffix(after)
+    own, rest = bind_task(outline, task, arguments, inherited)
+    bound = {**own, "@": [goal], "*": [stem], "MATCH": [stem], "CLI_ARGS": [shell_text(arguments)]}
+    for definition in (each for each in task.statements if each.name):
+        values = own.get(definition.name, []) + variables.define(definition, bound)
+        own[definition.name] = bound[definition.name] = unique(values)
+    for variable, values in (own | variables.given).items():
+        scope.assign(variable, values)
+        scope.process.literals.update(values)
+    needs = [text.replace("%", stem) for each in task.statements for text in variables.fill(each.needs, bound)]
+    needs = re.findall(r"\([^)]*\)|[^\s()]+", " ".join(needs))
+    bound.update({"<": needs[:1] or [""], "^": [" ".join(needs)]})
+    needs += [text for each in task.statements if each.call for text in variables.fill(each.call, bound)]
+    output = walk_goal(outline, rest, {}) if rest else []
+    for first, *words in filter(None, (re.findall(rf"{STRING}|[^\s()]+", need) for need in unique(needs))):
+        for values in combinations([variables.evaluate_expression(word, bound) for word in words], UNKNOWN):
+            passed = {} if outline.format.arguments == "parameters" else own
+            output += walk_goal(outline, [first, *values], passed, task.namespace)
+    return output + walk_lines(outline, task, arguments, bound, scope)
 
 
-def package_files(launch: Launch, scope: Scope) -> list[str]:
-    """The nearest package.json or, where options choose workspaces by name or folder, theirs."""
-    roots = folders_holding("package.json", scope)
-    wanted = launch.options.get("workspace") or ["*"] * ("workspaces" in launch.options)
-    if not wanted:
-        return [os.path.join(root, "package.json") for root in roots]
-    from fnmatch import fnmatch
-
-    above = [os.path.normpath(os.path.join(root, up)) for root in roots for up in ("..", "../..")]
-    roots += [folder for folder in above if os.path.exists(os.path.join(folder, "package.json"))]
-    wanted = ["*" if UNKNOWN in pattern or "!" in pattern else pattern.strip("./{}^") for pattern in wanted]
-    found = [path for root in roots for depth in ("*", "*/*") for path in matches_of(f"{root}/{depth}/package.json")]
-    return [
-        path
-        for path in found
-        if "/node_modules/" not in path
-        for name in (os.path.dirname(path), f"/{read_package(path, scope)[0].get('name')}")
-        if any(fnmatch(name, "*/" + pattern) for pattern in wanted)
-    ]
+def bind_task(outline: Outline, task: Task, arguments: list[str], inherited: Bindings) -> tuple[Bindings, list[str]]:
+    """The variables with which a task starts, and the arguments beyond its parameters, which name the next task."""
+    own, rest = dict(inherited), arguments if outline.format.arguments == "parameters" else []
+    text = " ".join(each.parameters for each in task.statements).strip()
+    parameter = rf"([+*]?)\$?([\w-]+)(?: *= *({STRING}|`[^`]*`|[\w-]*\(.*?\)+|\S+))?"
+    for takes_all, name, default in re.findall(parameter, text) if text else ():
+        taken, rest = (rest, []) if takes_all else (rest[:1], rest if rest[:1] == [ANY_WORDS] else rest[1:])
+        own[name] = [" ".join(taken)] if taken else outline.variables.evaluate_expression(default or "''", own)
+    return own, rest
 
 
-RUNNERS: dict[str, Callable[[Launch, Scope], Output]] = {
-    "words": lambda launch, scope: start(launch.words, scope),
-    "split": lambda launch, scope: walk_text(f"{launch.name} {launch.last('split')} {shell_text(launch.words)}", scope),
-    "each": lambda launch, scope: [piece for word in launch.words for piece in walk_text(word, scope.inner())],
-    "text": run_as_text,
-    "text-or-words": run_as_text,
-    "keys": run_as_keys,
-    "trap": run_as_trap,
-    "script": run_as_script,
-    "file": run_as_file,
-    "module": run_as_module,
-    "package": run_as_package,
-    "image": run_as_image,
-    "program": run_as_image,
-    "task": run_as_task,
-}
+def walk_lines(outline: Outline, task: Task, arguments: list[str], bound: Bindings, scope: Scope) -> Output:
+    """Each line is a text of its own, so one that cannot be read hides no other."""
+    format, walk, lines = outline.format, scope.walk, [each for each in task.statements if each.run]
+    beside_file = [os.path.dirname(task.statements[0].place.path)] if task.namespace else []
+    scope.arguments, scope.folders = [arguments], unique([task.folder, *beside_file])
+    scope.process.folders_met.update(dict.fromkeys(scope.folders))
+    for folder in (each.folder for each in task.statements if each.folder):
+        change_folder(outline.variables.fill(folder, bound)[-1:], scope)
+    output: Output = []
+    for line in lines:
+        walk.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
+        texts = outline.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], bound)
+        is_skipped = scope.process.dry_format == format.name and not re.search(format.even_dry or "(?!)", line.run)
+        ending = shell_text(arguments) if format.arguments == "appended" and line is lines[-1] else ""
+        for text in [] if is_skipped else texts:
+            place = Place(line.place.path, text.strip(), line.place.line() + (1 if text.startswith("\n") else 0))
+            text = f"{place.text.lstrip(format.marks)} {ending}"
+            if place.text.startswith("#!"):
+                output += walk_executable(place, arguments, scope)
+            elif outline.is_one_shell or worth_reading(text, walk.programs) or "cp " in text or "rsync " in text:
+                output += walk_text(text, scope if outline.is_one_shell else scope.inner(), place)
+    return output
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Builtins and tools that change what later commands mean, or print what those may run
+# Calls written out: a provider's name, any options, then one of its own command words. Takes what is not parsed: a
+# program's arguments (`gate_arguments`), any text (`written_calls`) or another language (`walk_code`). Feeds the gate.
+
+TEXT_BREAKS = str.maketrans(dict.fromkeys("'\"`;&|()<>[],", " "))
 
 
-def operands_of(arguments: list[str]) -> list[str]:
-    return [word for word in arguments if word == "-" or not word.startswith("-")]
+def command_word_at(provider: Provider, arguments: list[str]) -> int | None:
+    """Where the command word stands. One that may be an option's value counts only if an operand follows it."""
+    may_be_value = False
+    for at, word in enumerate(arguments):
+        if word in provider.commands.split() and (operands_of(arguments[at + 1 : at + 2]) or not may_be_value):
+            return at
+        if not (may_be_value or word.startswith("-") or word == ANY_WORDS):
+            break
+        may_be_value = word.startswith("-") and word != "--" and "=" not in word
+    return None
 
 
-def values_after(marks: Container[str], arguments: list[str]) -> list[str]:
-    words = [part for word in arguments for part in word.split("=", word.startswith("--"))]
-    return [value for mark, value in zip(words, words[1:]) if mark in marks]
+def calls_among(words: list[str], programs: Programs) -> Iterator[list[str]]:
+    for at, name in enumerate(map(program_name, words)):
+        if name in programs.gated and command_word_at(programs.gated[name], words[at + 1 :]) is not None:
+            yield [name, *words[at + 1 :]]
 
 
-def run_builtin(name: str, arguments: list[str], scope: Scope) -> Output:
-    lists = scope.walk.programs.lists
-    if name in BUILTINS:
-        return BUILTINS[name](arguments, scope) or []
-    if name in lists["filters"]:
-        files = operands_of(arguments) if name == "cat" or not scope.input else []  # The 5 of head -n 5 is no file.
-        return [piece for word in files or ["-"] for piece in content_of(word, scope)]
-    if name in lists["lookups"] or " ".join([name, *arguments[:1]]) in lists["lookups"]:
-        return [word + "\n" for word in operands_of(arguments)]
-    return []
+def written_calls(text: str, programs: Programs) -> list[list[str]]:
+    """The calls that stand anywhere in a text. With quotes gone, nothing tells whose a help flag is, so none counts."""
+    text = text.replace("\\\n", " ").replace("\\n", "\n").replace("\\", "").translate(TEXT_BREAKS)
+    names = "|".join(name.replace(".", r"\.") for name in programs.gated)
+    lines = re.findall(rf"(?i)(?<![\w.-])(?:{names})\b.*", text) if programs.named_in(text) else []
+    rows = [[word for word in line.split() if word not in HELP_WORDS] for line in lines]
+    return [call for words in rows for call in calls_among(words, programs)]
 
 
-def change_folder(arguments: list[str], scope: Scope) -> None:
-    """cd. Where the target is unknown, or is missing and no && follows, the old folder still counts."""
-    target, before = (operands_of(arguments) or ["~"])[0], scope["PWD"]
-    paths = (
-        scope["OLDPWD"] if target == "-" else [each for path in paths_of(target, scope) for each in matches_of(path)]
-    )
-    present = [path for path in paths if os.path.isdir(path)]
-    to_be_made = [path for path in paths if path not in present and len(path) < 512][:3]
-    is_unknown = UNKNOWN in target or UNKNOWN in paths or not present + to_be_made
-    scope[IF_CD_FAILS] = [] if present else list(filter(os.path.isdir, before + scope[IF_CD_FAILS]))
-    scope["OLDPWD"], scope["PWD"] = before, present + to_be_made + before * is_unknown
+def gate_arguments(arguments: list[str], walk: Walk) -> None:
+    """Gate a call among the arguments of a program with no row, or in one argument after a word that runs it."""
+    for name, *rest in calls_among(arguments, walk.programs):
+        gate(name, rest, walk)
+    if walk.programs.named_in(text := BREAK.join(["", *arguments])):
+        for command in re.findall(rf"{walk.programs.data['runs_text']}([^\0]*)", text):
+            gate_string(command, walk)
 
 
-def push_folder(arguments: list[str], scope: Scope) -> None:
-    scope["DIRSTACK"] = list(map(BREAK.join, combinations([scope["PWD"], scope["DIRSTACK"]])))
-    change_folder(arguments, scope)
+def gate_string(text: str, walk: Walk, counts_bare_name: bool = False) -> None:
+    """Gate a call at the start of a string, after &&, ; or |, or after a launcher."""
+    for command in re.split(r"&&|[;|]|\$\(", text):
+        # A word with a placeholder or a quote may be anything, unless it ends in a program's name.
+        words = [ANY_WORDS if re.search(r"""[{$%'"][^/]*$""", word) else word for word in command.split()]
+        first, *rest = [word for word in words if not is_assignment(word)] or [""]
+        name, calls = program_name(first), list(calls_among(words, walk.programs))
+        is_program = first.islower() and ("/" not in first or "bin/" in first)  # A label or a folder is none.
+        if calls and (name in walk.programs.gated or walk.programs.launcher(name) or name == ANY_WORDS):
+            gate(calls[0][0], calls[0][1:], walk)
+        elif counts_bare_name and is_program and command == text and operands_of(rest[:1]) in ([], [ANY_WORDS]):
+            gate(name, rest, walk)
 
 
-def pop_folder(_: list[str], scope: Scope) -> None:
-    if stacks := [stack.split(BREAK, 1) for stack in scope["DIRSTACK"] if BREAK in stack]:
-        scope["PWD"], scope["DIRSTACK"] = [top for top, _ in stacks], [rest for _, rest in stacks]
+def walk_code(source: Place, name: str, arguments: list[str], scope: Scope) -> None:
+    """Search a program, and the project's files that it imports directly, if it can start a process."""
+    walk, language = scope.walk, Language(name, scope.walk.programs.data["languages"][name])
 
-
-def set_arguments(arguments: list[str], scope: Scope) -> None:
-    if "--" in arguments:
-        scope["@"] = [BREAK.join(arguments[arguments.index("--") + 1 :])]
-    elif arguments and not arguments[0].startswith(("-", "+")):
-        scope["@"] = [BREAK.join(arguments)]
-
-
-def shift(arguments: list[str], scope: Scope) -> None:
-    """An unknown count, as after getopts, may end after any option or its value."""
-    count, shifted = (arguments or ["1"])[0], []
-    for value in scope["@"]:
-        ends = [at + more for at, word in enumerate(value.split(BREAK)[:16]) if word[:1] == "-" for more in (1, 2)]
-        shifted += [elements_of(value, "@", 0, f":{n}")[0] for n in ([count] if is_count(count) else [0, *ends])]
-    scope["@"] = shifted
-
-
-def unset(arguments: list[str], scope: Scope) -> None:
-    for name in operands_of(arguments):
-        scope[name + "()"] = []
-        if "-f" not in arguments:
-            scope[name] = []
-
-
-def define(arguments: list[str], scope: Scope, prefix: str = "") -> None:
-    for name, _, value in (word.partition("=") for word in arguments if "=" in word):
-        scope[prefix + name] = [value]
-
-
-def read(arguments: list[str], scope: Scope) -> None:
-    """Each name may get its field of any line of the input. An array gets all the fields."""
-    names = [word for word in arguments if word.isidentifier()] or ["REPLY"]
-    separator = scope["IFS"][0][:1].strip(" " + UNKNOWN) or None
-    is_array = any(word.startswith("-") and "a" in word for word in arguments)
-    descriptor = (values_after(("-u",), arguments) or ["0"])[0]
-    lines = scope.worth_keeping(lines_of(content_of("/dev/fd/" + descriptor, scope)))
-    for at, name in enumerate(names):
-        rows = [line.split(separator) if is_array else line.split(separator, len(names) - 1)[at:][:1] for line in lines]
-        scope[name] = [BREAK.join(fields) or UNKNOWN for fields in rows]
-
-
-def mapfile(arguments: list[str], scope: Scope) -> None:
-    scope[(operands_of(arguments) or ["MAPFILE"])[-1]] = [BREAK.join(lines_of(scope.input) or [UNKNOWN])]
-
-
-def real_paths(arguments: list[str], scope: Scope) -> Output:
-    return [path + "\n" for word in operands_of(arguments) for path in paths_of(word, scope)]
-
-
-def echo(arguments: list[str], _: Scope) -> Output:
-    count = 0
-    while count < len(arguments) and arguments[count].startswith("-") and not arguments[count].strip("-neE"):
-        count += 1
-    text, letters = " ".join(arguments[count:]), "".join(arguments[:count])
-    text = unescape(text) if "e" in letters else text.replace("\\n", "\n")  # The echo of zsh and dash needs no -e.
-    return [text if "n" in letters else text + "\n"]
-
-
-def printf(arguments: list[str], scope: Scope) -> Output:
-    """What printf prints, widths aside. It uses its template again while values are left."""
-    if arguments[:1] == ["-v"] and len(arguments) > 2:
-        scope[arguments[1]] = printf(arguments[2:], scope)
+    def search(_: list[str], scope: Scope) -> Output:
+        sources = [source, *imports_of(source, language, scope)]
+        named = [each for each in sources if walk.programs.named_in(each.text.translate(TEXT_BREAKS))]
+        further = (inner for each in named for inner in imports_of(each, language, scope))  # A helper may start them.
+        if named and any(re.search(language.starts, each.text) for group in (sources, further) for each in group):
+            for each in named:
+                gate_code(each, language, walk)
         return []
-    template, *values = (arguments[1:] if arguments[:1] == ["--"] else arguments) or [""]
-    head, *conversions = unescape(template).replace("%%", "").split("%")
-    tails = [conversion.lstrip("-+ #.0123456789") for conversion in conversions]
-    rounds = range(0, len(values) or 1, len(tails)) if tails else range(1)
-    if len(rounds) * len(template) > 16 * MAX_BYTES:
-        raise Unreadable(TOO_LONG)
-    printed = []
-    for first in rounds:
-        printed.append(head)
-        for tail, value in zip(tails, values[first : first + len(tails)] + [""] * len(tails)):
-            printed += [{"b": unescape(value), "q": shell_text([value])}.get(tail[:1], value), tail[1:]]
-    return ["".join(printed)]
+
+    visit((source.text, source.path, name), source, arguments, scope, search)
 
 
-def tee(arguments: list[str], scope: Scope) -> Output:
-    for word in operands_of(arguments):
-        write_to(word, scope.input, scope, append="-a" in arguments or "--append" in arguments)
-    return scope.input
+def imports_of(source: Place, language: Language, scope: Scope) -> list[Place]:
+    modules = []
+    for module, names in re.findall(language.imports, source.text) if language.imports else ():
+        # Python parts folders by dots, and each name that it imports may be a module.
+        parent = "../" * (len(module) - len(module.lstrip(".")) - 1) + (module.lstrip(".").replace(".", "/") or ".")
+        children = [f"{parent}/{name.replace('.', '/')}" for name in re.findall(r"[\w.]+", names)]
+        modules += [parent, *children] if names else [module, os.path.splitext(module)[0]]
+    folders = unique([os.path.dirname(source.path) or ".", *scope.folders])
+    paths = [os.path.join(folder, module) + end for module in modules for folder in folders for end in language.modules]
+    paths = [path for path in unique(map(os.path.normpath, paths)) if os.path.basename(path) not in HOOK_NAMES]
+    sources = [each for path in paths if path.endswith(tuple(language.suffixes)) for each in read_sources(path, scope)]
+    return [each for each in sources if not scope.walk.programs.exempts(each.path, [])]
 
 
-def copy(arguments: list[str], scope: Scope) -> None:
-    """cp and its like, whose target may be a file or a folder."""
-    *sources, target = operands_of(arguments) or [""]
-    for source in sources if UNKNOWN not in target else ():
-        for path in (os.path.join(target, os.path.basename(source)), target):
-            write_to(path, content_of(source, scope), scope)
-
-
-def find(arguments: list[str], _: Scope) -> Output:
-    """What find prints for -name, or else for -type f, as globs that reach three folders down."""
-    names = values_after(("-name", "-iname"), arguments) or ["*"] * ("f" in values_after(("-type",), arguments))
-    top = arguments[0] if arguments and not arguments[0].startswith("-") else "."
-    return [os.path.join(top, "*/" * depth + name) + "\n" for name in names for depth in range(4)]
-
-
-def ls(arguments: list[str], scope: Scope) -> Output:
-    """A glob stands for the names in a folder."""
-    words = operands_of(arguments) or ["."]
-    return ["*\n" if any(map(os.path.isdir, paths_of(word, scope))) else word + "\n" for word in words]
-
-
-BUILTINS: dict[str, Callable[[list[str], Scope], Output | None]] = {
-    **{function.__name__: function for function in (shift, unset, read, mapfile, echo, printf, tee, find, ls)},
-    **{"cd": change_folder, "pushd": push_folder, "popd": pop_folder, "set": set_arguments, "readarray": mapfile},
-    **dict.fromkeys(("cp", "mv", "ln", "install"), copy),
-    **dict.fromkeys(("realpath", "readlink", "grealpath", "greadlink"), real_paths),
-    **dict.fromkeys(DECLARATIONS, define),
-    "alias": lambda words, scope: define(words, scope, "alias "),
-    "pwd": lambda _, scope: scope["PWD"],
-    "mktemp": lambda _, scope: [temporary_path(scope)],
-    "dirname": lambda words, _: [os.path.dirname(word) or "." for word in operands_of(words)],
-    "basename": lambda words, _: [os.path.basename(word) for word in operands_of(words)[:1]],
-    "git": lambda words, scope: folders_holding(".git", scope) if "--show-toplevel" in words else [],
-}
+def gate_code(source: Place, language: Language, walk: Walk) -> None:
+    """Gate the calls in a file's strings, messages aside. Strings that only commas or + part are one command's words."""
+    string, calls = language.strings.replace("STRING", STRING), [""]
+    tokens = (
+        language.ignored.replace("STRING", STRING),
+        r"(?P<value>,\s*|(?:[=!]=|\b(?:in|case|when|eq))[\s(\[{]*|(?<=\w)\[)?"  # A later argument, or a comparison.
+        rf"(?P<strings>(?:{string})(?:[\s,+]*[fbr]?(?:{string}))*)(?P<key>\s*(?::|[=!]=))?",
+        r"(?P<call>(?<![\w.$])[\w.$]*\(|\()|(?P<end>\))",
+    )
+    for token in re.finditer("|".join(tokens), source.text, re.MULTILINE):
+        if token["call"] or "(" in (token["value"] or ""):
+            calls.append(token["call"] or "(")
+        calls = (calls[:-1] or [""]) if token["end"] else calls
+        is_named = token["strings"] and walk.programs.named_in(token["strings"].translate(TEXT_BREAKS))
+        if is_named and not re.search(walk.programs.data["messages"], calls[-1]):
+            walk.place = source.moved(token.start("strings")) if source.path else walk.place
+            texts = [unescape(each.strip("'\"`").replace("\\\n", " ")) for each in re.findall(string, token["strings"])]
+            gate_string(" ".join(texts), walk, counts_bare_name=not (token["value"] or token["key"]))
+            is_script = re.search(language.starts + "|run|exec", calls[-1])  # Elsewhere, later lines are prose.
+            for text in (text for text in texts if (texts[1:] and " " in text) or (is_script and "\n" in text)):
+                gate_string(text.replace("\n", ";") if is_script else text, walk)
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Programs -> gated calls
+# The gate. Takes a program's name and arguments (`gate`), text past a limit (`gate_past_limit`) or words that may be
+# paths (`guard_folders`). Gives the walk a `Finding` for each that cannot simply pass.
 
+UNREADABLE = "(unreadable)"
+HELP_FLAGS = ("--help", "-h")
+HELP_WORDS = {*HELP_FLAGS, "help"}
+# At most three words that are too short and plain to be a key or a token. Only the first may hold digits.
+LEADING_WORDS = (
+    r"(?:\0(?![^\0]{33}|[^\0-]{16})[a-z][a-z0-9-]*(?=\0)(?:\0(?![^\0]{33}|[^\0-]{16})[a-z][a-z-]*(?=\0)){0,2})?"
+)
 NEEDS_CONSENT = (
-    "`{program}` operates on {provider} cloud instances, and no operation on a cloud instance runs without the "
+    "`{0.name}` operates on {0.provider} cloud instances, and no operation on a cloud instance runs without the "
     "operator's direct consent."
 )
-UNREADABLE = "(unreadable)"
+
+
+class Finding:
+    """A call that needs consent or, if its program is this hook, one that no consent admits."""
+
+    def __init__(self, program: str, label: str, reason: str, walk: Walk) -> None:
+        self.program, self.label, self.place = program, label, walk.place  # The label is all that is stored of it.
+        self.exemption = walk.entry or ([walk.place.path] if walk.place else [])
+        self.is_certain_call = program != HOOK and not walk.doubt
+        risk = "touch the operator's consent" if program == HOOK else "start a cloud provider's program"
+        self.reason = f"the command may {risk}, and it cannot be read: {walk.doubt}." if walk.doubt else reason
 
 
 def gate(name: str, arguments: list[str], walk: Walk) -> bool:
     """Note the call if it is gated. Returns whether the name settles it: a provider, this hook, or an exempt one."""
-    program = walk.programs.gated.get(name)
-    if program:
-        row = walk.programs.rows["providers"][program]
-        if not is_help(row, arguments):
-            walk.note(program, NEEDS_CONSENT.format(program=program, provider=row["provider"]))
-            leading = arguments[: next((at for at, word in enumerate(arguments) if not word[:1].isalpha()), None)]
-            walk.findings[-1].label = " ".join([program, *leading[:3]])
-    elif name in HOOK_NAMES and arguments[:1] in (["grant"], ["uninstall"]) and arguments[1:] != ["--help"]:
-        walk.note(HOOK, f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait.")
-    return bool(program) or name in HOOK_NAMES or name in walk.programs.lists["exempt"]
+    provider = walk.programs.gated.get(name)
+    if not provider:
+        return name in walk.programs.data["exempt"]
+    is_hook, at = provider.name == HOOK, command_word_at(provider, arguments)
+    if at is None and (is_hook or name in provider.shared_names):
+        return is_hook
+    # Options before the command word are skipped, unless it may be the value of one.
+    leading = [] if at and re.fullmatch("-[^=]*", arguments[at - 1]) else arguments[at or 0 :]
+    label = provider.name + re.findall(LEADING_WORDS, BREAK.join(["", *leading, ""]))[0].replace(BREAK, " ")
+    reason = f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait."
+    if not is_help(provider, arguments):
+        walk.findings.append(Finding(provider.name, label, reason if is_hook else NEEDS_CONSENT.format(provider), walk))
+    return True
 
 
-def is_help(row: Json, arguments: list[str]) -> bool:
+def is_help(provider: Provider, arguments: list[str]) -> bool:
     """Whether a provider's command line, given these arguments, prints its help and runs nothing."""
-    plain = not any(word.startswith("-") or isinstance(word, Loose) for word in arguments)
-    if row.get("help_word") and arguments[-1:] == ["help"] and len(arguments) <= 3 and plain:
-        return True
+    if provider.help_word and re.fullmatch(r"([\w][\w-]*\0){0,2}help", BREAK.join(arguments)):
+        return True  # aws [SERVICE [OPERATION]] help
     if any(word.startswith(("--help=", "-h=")) for word in arguments):
         return False
-    awaited, previous = [pattern.split() for pattern in row.get("hands_on", ())], ""
+    awaited, previous = [pattern.split() for pattern in provider.hands_on], ""
     for word in arguments:
-        if word == "--" or isinstance(word, Loose) or not all(awaited):
+        if word in ("--", ANY_WORDS) or not all(awaited):
             return False
-        is_value = row.get("help_is_value") and previous.startswith("-") and "=" not in previous
+        is_value = provider.help_is_value and previous.startswith("-") and "=" not in previous
         if word in HELP_FLAGS and not is_value:
             return True
         for pattern in awaited:
@@ -2187,30 +2914,29 @@ def is_help(row: Json, arguments: list[str]) -> bool:
     return False
 
 
-def gate_unreadable(text: str, reason: str, walk: Walk, is_whole: bool = True) -> None:
-    """Text that cannot be read is judged by what it names. If only a part is at hand, the rest may name anything."""
-    words, hook = spaced(text).replace("_", " ").replace(" py ", " "), spaced(HOOK)
-    if any(sign in words for sign in (f"{hook}grant ", f"{hook}uninstall ", f" state{hook}", f" config{hook}")):
-        walk.note(HOOK, f"the command may touch the operator's consent, and it cannot be read: {reason}.")
-    elif not is_whole or len(text) >= MAX_FILE_BYTES or walk.programs.named_in(text):
-        walk.note(UNREADABLE, f"the command may start a cloud provider's program, and it cannot be read: {reason}.")
+def gate_past_limit(text: str, reason: str, walk: Walk, is_unsearched: bool) -> None:
+    """A command is judged by what it names, and a file by the calls written out in it. What is unsearched is refused."""
+    calls = written_calls(text, walk.programs)
+    names_folder = any(f"{os.path.basename(base)}/{HOOK}" in text for base in OWN_FOLDERS.values())
+    touches_consent = names_folder or any(call[0] in HOOK_NAMES for call in calls)
+    if touches_consent or is_unsearched or (calls if walk.place else walk.programs.named_in(text)):
+        walk.doubt = reason
+        walk.findings.append(Finding(HOOK if touches_consent else UNREADABLE, UNREADABLE, "", walk))
+        walk.doubt = ""
 
 
 def guard_folders(words: list[str], scope: Scope) -> None:
     """Forbid a word that names, as a path, a folder where the operator's consent or settings are kept."""
-    for word in words:
-        if HOOK not in word.lower() or scope.remote:
-            continue
-        usual = [os.path.join(os.path.expanduser(base), HOOK) for base in OWN_FOLDERS.values()]
-        folders = tuple(os.path.realpath(folder).lower() + "/" for folder in (*usual, *map(own_folder, OWN_FOLDERS)))
-        # The path may be a part of the word: --file=PATH, -oPATH, PATH:/mount or open('PATH').
-        pieces = [word, *word.translate(str.maketrans("=:,", BREAK * 3)).split(BREAK)]
-        pieces += [text[1:].partition(text[0])[0] for text in word.split("(") if text.startswith(("'", '"'))]
-        for piece in (piece[2:] if piece.startswith("-") else piece for piece in pieces):
-            for path in paths_of(piece.rstrip("*"), scope):
-                if (os.path.realpath(path).lower() + "/").startswith(folders):
-                    scope.walk.note(HOOK, f"{path} is the operator's own: it holds his consent or his settings.")
-                    return
+    if HOOK not in "".join(words).lower() or scope.process.is_remote:
+        return
+    usual = [os.path.join(os.path.expanduser(base), HOOK) for base in OWN_FOLDERS.values()]
+    folders = tuple(os.path.realpath(folder).lower() + "/" for folder in (*usual, *map(own_folder, OWN_FOLDERS)))
+    # The path may be a part of the word: --file=PATH, -oPATH, PATH:/mount or open('PATH').
+    pieces = [piece for word in words for piece in (word, *re.split(r"""[=:,\0]|^-\w|\(['"]|['"](?=[,)])""", word))]
+    for path in (path for piece in pieces if HOOK in piece.lower() for path in paths_of(piece.rstrip("*"), scope)):
+        if (os.path.realpath(path).lower() + "/").startswith(folders):
+            reason = f"{path} is the operator's own: it holds his consent or his settings."
+            scope.walk.findings.append(Finding(HOOK, HOOK, reason, scope.walk))
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -2516,7 +3242,7 @@ def decide(call: ShellCall, harness: str) -> Refusal | None:
 def explain(finding: Finding, call: ShellCall, mentions_tama: bool) -> str:
     """The first line of a refusal, and where the call was found."""
     line = BLOCKED + printable(finding.reason)
-    if mentions_tama and finding.is_certain_call():
+    if mentions_tama and finding.is_certain_call:
         line += TAMAS_WAY
     if not finding.place:
         return line
