@@ -2236,7 +2236,9 @@ class Request:
         self.calls = ", ".join(dict.fromkeys(finding.label for finding in findings))
         # The same text is another command in another folder, or once a script that it runs makes other calls.
         self.digest = digest("\0".join((self.session, self.folder, self.calls, call.command)))
-        self.use = digest(self.digest + call.use_id) if call.use_id else ""
+        # A hook that is declared twice runs twice for one call. Where calls have no id, each entry gets one turn.
+        self.entry = "" if call.use_id else " ".join(sys.argv[1:])
+        self.use = digest(self.digest + call.use_id) if call.use_id or self.entry else ""
 
 
 class Record:
@@ -2329,16 +2331,17 @@ class Record:
         if not self.is_single_use():
             return ""
         if self.capability.get("commandDigest", request.digest) != request.digest:
-            granted = f"`{self.capability.get('calls')}` in {self.capability.get('folder')}"
+            granted = f"`{self.capability.get('calls')}` in {from_home(str(self.capability.get('folder')))}"
             return ALREADY_USED if self.is_spent() else f"it is for another command ({granted}), and is not spent"
+        mark, use = self.marker(), request.use
         try:
-            os.makedirs(os.path.dirname(self.marker()), 0o700, exist_ok=True)
-            if not create_exclusively(self.marker(), request.use):
-                # A hook that is declared twice runs twice for one call.
-                return "" if request.use and read_file(self.marker())[0] == request.use.encode() else ALREADY_USED
+            os.makedirs(os.path.dirname(mark), 0o700, exist_ok=True)
+            if not (create_exclusively(mark, use) or (use and read_file(mark)[0] == use.encode())):
+                return ALREADY_USED
+            has_turn = not request.entry or create_exclusively(f"{mark}-{digest(request.entry)}", "")
         except OSError as error:
             return f"its single use cannot be marked as spent: {error}"
-        return ""
+        return "" if has_turn else ALREADY_USED
 
 
 def digest(text: str) -> str:
@@ -2424,10 +2427,7 @@ class Authority:
 
 
 def take_turn() -> None:
-    """Wait for other gated calls, and keep them waiting until this process ends.
-
-    So none of them reads a mark that is half written, or rotates a log that was just rotated.
-    """
+    """Keep other gated calls waiting until this process ends, so none reads half a mark or rotates the log twice."""
     import fcntl
 
     try:
@@ -2442,13 +2442,9 @@ def log(request: Request, record: Record | None) -> bool:
     path = os.path.join(state_folder(), "log.jsonl")
     entry = {
         "time": format_time(time.time()),
-        "session": request.session,
-        "program": request.program,
         "verdict": "pass" if record else "refuse",
         "grant": f"{record.capability.get('lifetime')} {record.capability.get('nonce')}" if record else "",
-        "calls": request.calls,
-        "folder": request.folder,
-        "digest": request.digest,
+        **{name: getattr(request, name) for name in ("session", "program", "calls", "folder", "digest")},
     }
     try:
         if os.path.isfile(path) and os.path.getsize(path) > LOG_BYTES:
@@ -2473,6 +2469,7 @@ TAMAS_WAY = (
 )
 TAMA_IS_ABSENT = "Tama is absent from this session, so record nothing yourself."
 ASK = "Ask the operator to type the line below, and wait. Then retry the same command, and take no other route."
+LONGER = "A time such as 30m, or session, in place of once allows every provider call for that long."
 EXPLANATION = f"""\
 {HOOK} runs before each shell call of a coding agent. It refuses a call that would start a cloud
 provider's command line, unless the operator's consent is on record for the session: as the Tama capability
@@ -2504,13 +2501,12 @@ def decide(call: ShellCall, harness: str) -> Refusal | None:
     reason = "\n".join([explain(findings[0], call, mentions_tama=not is_shown), *map(printable, notes)])
     if authority.is_tama or request.program == HOOK or not call.session:
         return Refusal(reason, reason if is_shown else "")
-    # A code is looked up in the log.
-    subject = [request.digest[:CODE_LENGTH]] if is_logged else ["--session", call.session]
+    subject = [request.digest[:CODE_LENGTH]] if is_logged else ["--session", call.session]  # The log holds the codes.
     calls = printable(f"`{request.calls}` in {from_home(request.folder)}")
-    offer = f"To allow {calls} (or a time such as 30m, in place of once):\n! {typed_line(['grant', 'once', *subject])}"
-    if is_shown:
-        return Refusal(f"{reason}\n{ASK}\n{offer}", f"The agent needs your consent. {offer}")
-    return Refusal(f"{reason}\n{TAMA_IS_ABSENT} {ASK}\n{offer}")
+    offer = f"To allow {calls} once:\n! {typed_line(['grant', 'once', *subject], harness)}"
+    if is_shown:  # Gemini CLI appends the hook's name to a notice, so the line to type must not be its last.
+        return Refusal(f"{reason}\n{ASK}\n{LONGER} {offer}", f"The agent needs your consent. {offer}\n{LONGER}")
+    return Refusal(f"{reason}\n{TAMA_IS_ABSENT} {ASK}\n{LONGER} {offer}")
 
 
 def explain(finding: Finding, call: ShellCall, mentions_tama: bool) -> str:
@@ -2538,7 +2534,7 @@ def is_on_path() -> bool:
     return os.path.isabs(first) and os.path.realpath(first) == os.path.realpath(own_command()[0])
 
 
-def typed_line(arguments: list[str]) -> str:
+def typed_line(arguments: list[str], harness: str) -> str:
     """A call of this hook as one short line that is safe to show, and that a shell reads back as it was meant."""
     import shlex
 
@@ -2547,9 +2543,11 @@ def typed_line(arguments: list[str]) -> str:
             return shlex.quote(word)
         return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
 
-    paths = [HOOK] if is_on_path() else map(from_home, own_command())
+    # Codex runs a ! line in a login shell, which may have another PATH.
+    paths = [HOOK] if is_on_path() and harness != "codex" else map(from_home, own_command())
     program = ["~/" + quoted(path[2:]) if path.startswith("~/") else quoted(path) for path in paths]
-    return " ".join([*program, *map(quoted, arguments)])
+    line = " ".join([*program, *map(quoted, arguments)])
+    return f"command {line}" if harness == "copilot-cli" and line.startswith("/") else line  # Not a slash command.
 
 
 def failing_closed(judge: Callable[[], Refusal | None]) -> Refusal | None:
@@ -2588,18 +2586,14 @@ def write(descriptor: int, text: str) -> bool:
     return True
 
 
-def shown_answer(refusal: Refusal, harness: str) -> Json | None:
-    """The answer that refuses with exit status 0 and shows the operator a notice, where the harness has one."""
-    if harness == "claude-code":
-        decision = {"permissionDecision": "deny", "permissionDecisionReason": refusal.reason}
-        return {"systemMessage": refusal.notice, "hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
-    if harness == "gemini-cli":
-        return {"systemMessage": refusal.notice, "decision": "deny", "reason": refusal.reason}
-    return None
-
-
 def judge_payload(harness: str) -> Refusal | None:
-    call = shell_call(json_object(decode(sys.stdin.buffer.read(), "replace")))
+    payload = json_object(decode(sys.stdin.buffer.read(), "replace"))
+    # An MCP tool counts by its own name, which Gemini CLI gives apart, and Copilot CLI after its server's.
+    if isinstance(payload.get("mcp_context"), dict):
+        payload["tool_name"] = payload["mcp_context"].get("tool_name")
+    elif isinstance(payload.get("toolName"), str):
+        payload["toolName"] = payload["toolName"].rpartition("-")[2]
+    call = shell_call(payload)
     return decide(call, harness) if call else None
 
 
@@ -2608,20 +2602,24 @@ def hook(harness: str) -> int:
     refusal = failing_closed(lambda: judge_payload(harness))
     if refusal is None:
         return 0
-    shown = shown_answer(refusal, harness) if refusal.notice else None
-    if shown and write(1, json_text(shown)):
-        return 0
-    reason = refusal.reason
-    answer = {"decision": "block", "reason": reason, "permissionDecision": "deny", "permissionDecisionReason": reason}
+    denial = {"permissionDecision": "deny", "permissionDecisionReason": refusal.reason}
+    answer: Json = {"decision": "block", "reason": refusal.reason, **denial}
+    if refusal.notice and harness in ("claude-code", "gemini-cli"):
+        # These show a notice only with exit status 0. Every key stays, for other runners read Claude Code's settings.
+        shown = {"systemMessage": refusal.notice, "hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+        if write(1, json_text({**answer, **shown})):
+            return 0
+    elif refusal.notice and harness == "copilot-cli":
+        write(1, json_text({"type": "progress", "message": refusal.notice}))
     write(1, json_text(answer))
-    write(2, reason)
+    write(2, refusal.reason)
     return 2
 
 
 def run(arguments: list[str]) -> int:
     if not arguments and not os.isatty(0):
         return hook(harness="")
-    if len(arguments) == 2 and arguments[0] == "--harness":
+    if len(arguments) >= 2 and arguments[0] == "--harness" and arguments[2:] in ([], ["--project"]):
         return hook(harness=arguments[1])
     if arguments == ["--explain"]:
         write(1, EXPLANATION)

@@ -210,7 +210,9 @@ def describe_entry(entry: Entry) -> str:
     if not entry.verdict:
         return "(a line that cannot be read)"
     call = describe_call(entry.calls, entry.folder) if entry.calls else entry.program
-    return f"{entry.time}  {entry.verdict}  {call}  session {entry.session}  {entry.grant}".rstrip()
+    has_code = entry.verdict == "refuse" and entry.digest and entry.session and entry.program != hook.HOOK
+    ending = f"code {entry.digest[: hook.CODE_LENGTH]}" if has_code else entry.grant
+    return f"{entry.time}  {entry.verdict}  {call}  session {entry.session}  {ending}".rstrip()
 
 
 def consents() -> list[str]:
