@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 import block_cloud_instances as hook
@@ -49,7 +50,8 @@ def build_parser() -> Parser:
 
     for action, summary in ((install, "add the hook to a harness"), (uninstall, "remove the hook from a harness")):
         command = commands.add_parser(action.__name__, help=summary)
-        command.add_argument("harness", help="claude-code, codex, gemini-cli or copilot-cli")
+        command.add_argument("harness", nargs="?", help="claude-code, codex, gemini-cli or copilot-cli (default: all)")
+        command.add_argument("--project", action="store_true", help="change this project's settings, not your own")
         command.set_defaults(action=action)
     return parser
 
@@ -57,6 +59,12 @@ def build_parser() -> Parser:
 def say(*lines: str) -> int:
     hook.write(1, "\n".join(map(hook.printable, lines)))
     return 0
+
+
+def complain(error: Exception) -> int:
+    cause, *advice = error.args if isinstance(error, hook.Fault) else [str(error)]
+    hook.write(2, "\n".join([f"{hook.HOOK}: {hook.printable(cause)}", *advice]))
+    return 2
 
 
 # Each command imports its own module, so that none pays for another's.
@@ -99,23 +107,37 @@ def revoke(options: argparse.Namespace) -> int:
 def install(options: argparse.Namespace) -> int:
     import installer
 
-    return say(installer.install(options.harness))
+    names = installer.present_harnesses() if options.harness is None else [options.harness]
+    return for_each_harness(installer.install, names, options.project)
 
 
 def uninstall(options: argparse.Namespace) -> int:
     import installer
+    import places
 
-    return say(installer.uninstall(options.harness))
+    names = places.HARNESSES if options.harness is None else [options.harness]
+    return for_each_harness(installer.uninstall, names, options.project)
+
+
+def for_each_harness(action: Callable[[str, bool], list[str]], names: Iterable[str], in_project: bool) -> int:
+    """A harness that fails does not keep the others from their turn."""
+    exit_status = 0
+    for name in names:
+        try:
+            say(*action(name, in_project))
+        except (hook.Fault, OSError) as error:
+            exit_status = complain(error)
+    return exit_status
 
 
 def status(_: argparse.Namespace) -> int:
     import grants
-    import installer
+    import health
 
     sections = {
         "Consent": grants.consents(),
         "Last gated calls": [grants.describe_entry(entry) for entry in grants.read_log()[-CALLS_IN_STATUS:]],
-        "Harnesses": installer.report(),
+        "Harnesses": health.report(),
         "Your additions": [describe_additions()],
     }
     for title, lines in sections.items():
@@ -155,6 +177,4 @@ def run(arguments: list[str]) -> int:
     try:
         return dispatch(arguments)
     except (hook.Fault, OSError) as error:
-        cause, *advice = error.args if isinstance(error, hook.Fault) else [str(error)]
-        hook.write(2, "\n".join([f"{hook.HOOK}: {hook.printable(cause)}", *advice]))
-        return 2
+        return complain(error)
