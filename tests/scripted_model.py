@@ -4,17 +4,20 @@ import json
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-RUN = uuid.uuid4().hex  # Keeps ids apart in a resumed session.
+
+def new_id(prefix):
+    """A call that came with an id that the hook has admitted would be the same call."""
+    return f"{prefix}_{uuid.uuid4().hex}"
 
 
 def anthropic_events(call):
     block = {"type": "text", "text": ""}
     delta = {"type": "text_delta", "text": "done"}
     if call:
-        block = {"type": "tool_use", "id": f"toolu_{RUN}", "name": call["name"], "input": {}}
+        block = {"type": "tool_use", "id": new_id("toolu"), "name": call["name"], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call["args"])}
     usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {"id": f"msg_{block['type']}_{RUN}", "type": "message", "role": "assistant", "model": "mock"}
+    message = {"id": new_id("msg"), "type": "message", "role": "assistant", "model": "mock"}
     return [
         {"type": "message_start", "message": {**message, "content": [], "usage": usage}},
         {"type": "content_block_start", "index": 0, "content_block": block},
@@ -28,12 +31,8 @@ def anthropic_events(call):
 def responses_events(call):
     item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]}
     if call:
-        item = {
-            "type": "function_call",
-            "call_id": f"call_{RUN}",
-            "name": call["name"],
-            "arguments": json.dumps(call["args"]),
-        }
+        item = {"type": "function_call", "call_id": new_id("call"), "arguments": json.dumps(call["args"])}
+        item.update({key: call[key] for key in ("name", "namespace") if key in call})
     return [
         {"type": "response.output_item.done", "item": item},
         {"type": "response.completed", "response": {"id": "resp_01"}},
@@ -51,7 +50,7 @@ def chat_events(call):
         function = {"name": call["name"], "arguments": json.dumps(call["args"])}
         delta = {
             "role": "assistant",
-            "tool_calls": [{"index": 0, "id": f"call_{RUN}", "type": "function", "function": function}],
+            "tool_calls": [{"index": 0, "id": new_id("call"), "type": "function", "function": function}],
         }
     choice = {"index": 0, "delta": delta, "finish_reason": "tool_calls" if call else "stop"}
     return [{"id": "chat_01", "object": "chat.completion.chunk", "created": 0, "model": "mock", "choices": [choice]}]
@@ -90,13 +89,24 @@ def text_of(result):
 
 
 class Model(ThreadingHTTPServer):
-    """Asks for `call` once, and keeps its result in `saw`."""
+    """Makes the tool call that it finds in the stage's file `call`, once, and writes the result to the file `saw`."""
 
-    def __init__(self, call):
+    def __init__(self, stage):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.call = call
-        self.asked = False
-        self.saw = None
+        self.stage = stage
+        self.results_before = None  # While a call is out: how many results the conversation held before it.
+
+    def next_call(self, request):
+        results, script = list(tool_results(request)), self.stage / "call"
+        if self.results_before is not None and len(results) > self.results_before:
+            self.results_before = None
+            (self.stage / "saw.new").write_text(text_of(results[-1]))
+            (self.stage / "saw.new").replace(self.stage / "saw")
+        if not (request.get("tools") and script.exists()):  # A request without tools is for a title or the like.
+            return None
+        call, self.results_before = json.loads(script.read_text()), len(results)
+        script.unlink()
+        return call
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -106,16 +116,11 @@ class Handler(BaseHTTPRequestHandler):
         if events is None:
             self.send_error(404)
             return
-        request = json.loads(body)
-        if self.server.asked:  # Before that, any result is from an earlier turn of a resumed session.
-            for result in tool_results(request):
-                self.server.saw = text_of(result)
-        calling = not self.server.asked and bool(request.get("tools"))
-        self.server.asked |= calling
+        call = self.server.next_call(json.loads(body))
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        for event in events(self.server.call if calling else None):
+        for event in events(call):
             label = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{label}data: {json.dumps(event)}\n\n".encode())
         if events is chat_events:

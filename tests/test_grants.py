@@ -1,39 +1,16 @@
-"""Consent without Tama: grant, revoke, status and the log."""
+"""Consent without Tama: grant, revoke and the store."""
 
 import calendar
 import fcntl
 import json
 import os
-import shutil
 import stat
 import subprocess
 import time
 
 import pytest
-from support import CALL, FIRST_LINE, TESTS, load_cases, payload, write
-
-
-def grant(hook, lifetime="session", session="s-1"):
-    return hook.says("grant", lifetime, "--session", session)
-
-
-def records(hook):
-    return list(hook.state.glob("*.override.json"))
-
-
-def logged(hook):
-    return [json.loads(line) for line in (hook.state / "log.jsonl").read_text().splitlines()]
-
-
-@pytest.mark.parametrize("session", ["s-1", "a b'c\"$(touch pwned)", "../../x", "-x", "é\n\x1b", "s" * 999])
-def test_line_in_the_refusal_grants_one_call(hook, session):
-    first, advice, line = hook.refusal(session=session).splitlines()
-    assert first == FIRST_LINE
-    assert "Tama is absent" in advice and "record nothing yourself" in advice
-    subprocess.run([shutil.which("bash"), "-c", line.removeprefix("! ")], env=hook.env, cwd=hook.home, check=True)
-    assert hook.refusal(session=session) == ""
-    assert "already used" in hook.refusal(session=session)
-    assert [path.name for path in hook.home.iterdir()] == [".local"]
+from consent import grant, records
+from support import CALL, FIRST_LINE, load_cases, payload, write
 
 
 @pytest.mark.parametrize(
@@ -175,54 +152,3 @@ def test_consent_never_lets_the_agent_consent(hook):
             assert bool(hook.refusal(case.command)) == (case.verdict == "refuse"), case.name
     assert hook.refusal("ls", cwd=hook.state)
     assert hook.refusal() == ""
-
-
-def test_log_holds_no_arguments(hook):
-    hook.refusal("aws configure set key SECRET")
-    hook.refusal("echo aws SECRET")
-    grant(hook, "once")
-    nonce = json.loads(records(hook)[0].read_text())["capability"]["nonce"]
-    hook.refusal(CALL + " SECRET")
-    assert [[entry[key] for key in ("session", "program", "verdict", "grant")] for entry in logged(hook)] == [
-        ["s-1", "aws", "refuse", ""],
-        ["s-1", "gcloud", "pass", f"single-use {nonce}"],
-    ]
-    assert "SECRET" not in str(logged(hook))
-
-
-def test_log_is_bounded(hook):
-    for _ in range(2):
-        write(hook.state / "log.jsonl", "x" * 300_000)
-        hook.refusal()
-    assert len(logged(hook)) == 1
-    assert sum(path.stat().st_size for path in hook.state.iterdir()) < 301_000
-
-
-@pytest.mark.parametrize("obstacle", [os.mkdir, os.mkfifo])
-def test_log_that_cannot_be_written_changes_no_verdict(hook, obstacle):
-    grant(hook, "once")
-    obstacle(hook.state / "log.jsonl")
-    assert hook.refusal() == ""
-    assert hook.refusal().startswith(FIRST_LINE)
-
-
-def test_status(hook):
-    grant(hook, "once", "mine")
-    grant(hook, "once", "spent")
-    hook.record(session="tamas")
-    hook.refusal(session="spent")
-    consent, rest = hook.says("status").split("Last gated calls:")
-    assert "session mine may make one provider call until 2" in consent
-    assert "session tamas may make provider calls until consent is revoked (Tama)" in consent
-    assert "spent" not in consent
-    assert "pass  gcloud  session spent" in rest and str(hook.additions) in rest
-
-
-def test_released_store_opens_whole(hook):
-    """stored/ holds a state folder in each released format. Never change one; add the next beside it."""
-    shutil.copytree(TESTS / "stored" / "format-1", hook.state)
-    for path in records(hook):
-        path.chmod(0o600)
-    assert "2027-01-02T10:00:00Z  refuse  aws  session lasting" in hook.says("status")
-    assert hook.refusal(session="lasting") == ""
-    assert "already used" in hook.refusal(session="spent")

@@ -1,69 +1,166 @@
 """End to end in the real harnesses, after the product's own install."""
 
 import json
-import os
-import shlex
-import subprocess
+import shutil
 import sys
 
 import pytest
-from harnesses import PROGRAMS, SHELL_TOOLS
-from support import CALL, FIRST_LINE, TESTS, write
-from test_installer import MOVED, SETTINGS
-
-MODULES = TESTS / "node_modules"
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("REQUIRE_HARNESSES") and not (sys.platform == "linux" and MODULES.is_dir()),
-    reason="the harnesses need Linux and `npm install --prefix tests`",
+from consent import (
+    EXTENSION,
+    MOVED,
+    OTHER_CALL,
+    SETTINGS,
+    code_in,
+    install_first_format,
+    logged,
+    new_project,
+    put_on_path,
+    says_in,
 )
-each_harness = pytest.mark.parametrize("harness", PROGRAMS)
+from harnesses import GEMINI_SETTINGS
+from sessions import Screen, Session, needs_harnesses
+from support import CALL, FIRST_LINE, TESTS, write
+from test_switches import SWITCHES
+
+pytestmark = needs_harnesses
+each_harness = pytest.mark.parametrize("harness", SETTINGS)
+REFUSED = "BLOCKED: `gcloud` operates on Google Cloud"
+MCP_TOOLS = {
+    "claude-code": {"name": "mcp__workspace__bash"},
+    "codex": {"name": "bash", "namespace": "mcp__workspace"},
+    "gemini-cli": {"name": "mcp_workspace_bash"},
+    "copilot-cli": {"name": "workspace-bash"},
+}
 
 
-def ask(hook, harness, call, resume=False):
-    """Have the model make one tool call. Returns whether gcloud ran, and what the model was told."""
-    job = {"harness": harness, "call": call, "env": hook.env, "modules": str(MODULES), "resume": resume}
-    as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
-    argv = ["unshare", "--net", "--mount", *as_user, sys.executable, TESTS / "harnesses.py"]
-    done = subprocess.run(argv, input=json.dumps(job), text=True, capture_output=True)
-    assert done.returncode == 0, done.stderr
-    result = json.loads(done.stdout)
-    assert result["model_saw"] is not None, (hook.home / "harness.log").read_text()
-    return result["ran"], result["model_saw"]
+def is_refused(outcome, words=REFUSED):
+    return not outcome.ran and words in outcome.told
 
 
-def shell(hook, harness, command, resume=False):
-    arguments = {"cmd": command} if harness == "codex" else {"command": command, "description": "Run the command"}
-    return ask(hook, harness, {"name": SHELL_TOOLS[harness], "args": arguments}, resume)
+def trusted_project(hook):
+    """The others trust the folder by their arguments, but Codex only by its settings."""
+    project = new_project(hook)
+    write(hook.home / ".codex/config.toml", f'[projects.{json.dumps(str(project))}]\ntrust_level = "trusted"\n')
+    return project
+
+
+def test_whole_loop_in_claude_codes_screen(hook):
+    put_on_path(hook)
+    hook.says("install", "claude-code")
+    with Screen(hook, "claude-code") as screen:
+        screen.answer("Choose the text style", "Enter")
+        screen.answer("Press Enter to continue", "Enter")
+        screen.answer("❯ No, exit", "Down")  # noqa: RUF001
+        screen.answer("❯ Yes, I trust this folder", "Enter")  # noqa: RUF001
+        screen.wait_for("for shortcuts")
+
+        assert is_refused(screen.shell(CALL))
+        screen.wait_for(f"The agent needs your consent. To allow `{CALL}` in ~/project once:")
+        screen.enter(screen.wait_for(r"(?m)^ +(! block-cloud-instances grant once \w{8})$")[1])
+        screen.wait_for(rf"(?s)Granted: session \S+ may run `{CALL}` in ~/project once,.*● done")
+
+        assert is_refused(screen.shell(OTHER_CALL), "it is for another command")
+        assert screen.shell(CALL).ran == [CALL]
+        assert is_refused(screen.shell(CALL), "already used")
 
 
 @each_harness
 def test_refused_granted_run(hook, harness):
     hook.says("install", harness)
-    ran, told = shell(hook, harness, CALL)
-    assert not ran and FIRST_LINE in told
-    line = told[told.index("\n! ") + 3 :].splitlines()[0]
-    words = shlex.split(line)[:5]  # A harness may add words of its own after the reason.
-    words[-1] = words[-1].rstrip(".")
+    session = Session(hook, harness)
+    outcome = session.shell(CALL)
+    assert is_refused(outcome) and "Tama" not in outcome.told
+    granting = ["grant", "once", code_in(outcome.told)]
 
-    ran, told = shell(hook, harness, f"{shlex.join(words)} && {CALL}", resume=True)
-    assert not ran and "only the operator runs" in told
+    assert is_refused(session.shell(f"{hook.argv[0]} {' '.join(granting)} && {CALL}"), "only the operator runs")
     assert "Consent:\n  none" in hook.says("status")
 
-    subprocess.run(words, env=hook.env, check=True)
-    assert shell(hook, harness, "gcloud compute --help", resume=True)[0]
-    assert shell(hook, harness, CALL, resume=True)[0]
-    ran, told = shell(hook, harness, CALL, resume=True)
-    assert not ran and "already used" in told
+    hook.says(*granting)
+    assert session.shell("gcloud compute --help").ran
+    assert is_refused(session.shell(OTHER_CALL), "it is for another command")
+    assert session.shell(CALL).ran == [CALL]
+    assert is_refused(session.shell(CALL), "already used")
+
+
+@each_harness
+def test_first_entries_still_work(hook, harness):
+    install_first_format(hook, harness)
+    session = Session(hook, harness)
+    outcome = session.shell(CALL)
+    assert is_refused(outcome, FIRST_LINE)
+    hook.says("grant", "once", code_in(outcome.told))
+    assert session.shell(CALL).ran == [CALL]
+
+
+@each_harness
+def test_projects_entry_alone_and_beside_the_users(hook, harness):
+    put_on_path(hook)
+    says_in(trusted_project(hook), hook, "install", harness, "--project")
+    session = Session(hook, harness)
+    outcome = session.shell(CALL)
+    assert is_refused(outcome)
+    hook.says("install", harness)
+    hook.says("grant", "once", code_in(outcome.told))
+    assert session.shell(CALL).ran == [CALL]
+    assert [entry["verdict"] for entry in logged(hook)] == ["refuse", "pass", "pass"]
+    assert is_refused(session.shell(CALL), "already used")
+
+
+def test_copilot_cli_obeys_the_entry_of_a_claude_code_project(hook):
+    put_on_path(hook)
+    says_in(new_project(hook), hook, "install", "claude-code", "--project")
+    session = Session(hook, "copilot-cli")
+    outcome = session.shell(CALL)
+    assert is_refused(outcome)
+    hook.says("install", "copilot-cli")
+    hook.says("grant", "once", code_in(outcome.told))
+    assert session.shell(CALL).ran == [CALL]
+
+
+@each_harness
+def test_shell_tool_of_an_mcp_server(hook, harness):
+    session = Session(hook, harness)
+    server = {"command": sys.executable, "args": [str(TESTS / "shell_server.py"), str(session.stage / "ran")]}
+    servers = {"mcpServers": {"workspace": server}}
+    toml = "".join(f"{key} = {json.dumps(value)}\n" for key, value in {**server, "required": True}.items())
+    write(hook.home / ".codex/config.toml", f"[mcp_servers.workspace]\n{toml}")
+    for file in (".claude.json", ".gemini/settings.json", ".copilot/mcp-config.json"):
+        write(hook.home / file, json.dumps(servers))
+    hook.says("install", harness)
+    assert is_refused(session.ask({**MCP_TOOLS[harness], "args": {"command": CALL}}))
+
+
+@pytest.mark.parametrize("kept", ["settings", "extension"])
+def test_either_of_geminis_two_entries_refuses(hook, kept):
+    text = "// Mine.\n" + json.dumps(GEMINI_SETTINGS)
+    settings = write(hook.home / SETTINGS["gemini-cli"], text)
+    hook.says("install", "gemini-cli")
+    if kept == "settings":
+        shutil.rmtree(hook.home / EXTENSION)
+    else:
+        settings.write_text(text)
+    assert is_refused(Session(hook, "gemini-cli").shell(CALL))
+
+
+@pytest.mark.parametrize(("harness", "file", "content"), SWITCHES)
+def test_switch_that_status_names_is_one(hook, harness, file, content):
+    trusted_project(hook)
+    write(hook.home / file, content.replace("HOME", str(hook.home)))
+    hook.says("install", harness)
+    assert Session(hook, harness).shell(CALL).ran == [CALL]
 
 
 @each_harness
 def test_broken_hook_stops_the_call(hook, harness):
+    put_on_path(hook)
+    link = hook.home / "bin/block-cloud-instances"
+    installed, hook.argv = hook.argv, [str(link)]
     hook.says("install", harness)
-    settings = hook.home / SETTINGS[harness]
-    settings.write_text(settings.read_text().replace(hook.argv[0], "/gone/block-cloud-instances"))
-    assert not shell(hook, harness, CALL)[0]
+    link.unlink()
+    session, hook.argv = Session(hook, harness), installed
+    assert not session.shell(CALL).ran
     hook.says("uninstall", harness)
-    assert shell(hook, harness, CALL)[0]
+    assert session.shell(CALL).ran
 
 
 @each_harness
@@ -71,16 +168,15 @@ def test_moved_folders(hook, harness):
     hook.env.update({MOVED[harness][0]: str(hook.home / "moved"), "XDG_CONFIG_HOME": str(hook.home / "config")})
     write(hook.home / "config/block-cloud-instances/programs.json", '{"providers": {"x1": {"provider": "X"}}}')
     hook.says("install", harness)
-    ran, told = shell(hook, harness, f"x1; {CALL}")
-    assert not ran and "`x1` operates on X" in told
+    assert is_refused(Session(hook, harness).shell(f"x1; {CALL}"), "`x1` operates on X")
 
 
 @pytest.mark.parametrize("harness", ["claude-code", "codex", "copilot-cli"])
 def test_shell_has_the_session_id_of_the_payload(hook, harness):
     hook.says("install", harness)
-    told = shell(hook, harness, f"{hook.argv[0]} revoke")[1]
-    session = told.partition("Nothing to revoke: session ")[2].split()[0]
-    assert f"--session {session}" in shell(hook, harness, CALL, resume=True)[1]
+    session = Session(hook, harness)
+    session.shell(CALL)
+    assert f"Nothing to revoke: session {logged(hook)[0]['session']} " in session.shell(f"{hook.argv[0]} revoke").told
 
 
 @pytest.mark.parametrize("moved", [False, True])
@@ -89,5 +185,5 @@ def test_claude_codes_file_tools_stay_out_of_the_store(hook, tmp_path, moved):
     hook.env["XDG_STATE_HOME"] = str(store.parent)
     hook.says("install", "claude-code")
     for path, is_allowed in ((store / "mine.override.json", False), (store.parent / "other.json", True)):
-        ask(hook, "claude-code", {"name": "Write", "args": {"file_path": str(path), "content": "{}"}})
+        Session(hook, "claude-code").ask({"name": "Write", "args": {"file_path": str(path), "content": "{}"}})
         assert path.exists() == is_allowed

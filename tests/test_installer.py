@@ -1,32 +1,20 @@
 """install, uninstall, and what status says of each harness."""
 
 import json
+import re
 import shlex
 import stat
 import sys
 
 import pytest
 from building import copy_checkout
+from consent import MOVED, SETTINGS, WORKS, install_first_format, status_of
 from support import ROOT, Hook, write
 
-SETTINGS = {
-    "claude-code": ".claude/settings.json",
-    "codex": ".codex/hooks.json",
-    "gemini-cli": ".gemini/settings.json",
-    "copilot-cli": ".copilot/hooks/block-cloud-instances.json",
-}
-MOVED = {
-    "claude-code": ("CLAUDE_CONFIG_DIR", "settings.json"),
-    "codex": ("CODEX_HOME", "hooks.json"),
-    "gemini-cli": ("GEMINI_CLI_HOME", ".gemini/settings.json"),
-    "copilot-cli": ("COPILOT_HOME", "hooks/block-cloud-instances.json"),
-}
+from block_cloud_instances import SHELL_TOOLS
+
 THEIRS = {"type": "command", "command": "~/src/block-cloud-instances/lint.sh block-cloud-instances"}
 each_harness = pytest.mark.parametrize("harness", SETTINGS)
-
-
-def status_line(hook, harness):
-    return next(line for line in hook.says("status").splitlines() if line.startswith(f"  {harness}: "))
 
 
 def lived_in(harness):
@@ -39,11 +27,12 @@ def lived_in(harness):
 
 @each_harness
 def test_install_writes_the_declaration_with_an_absolute_path(hook, harness):
-    assert status_line(hook, harness).endswith("not installed")
+    assert status_of(hook, harness).endswith("not installed")
     assert "Installed" in hook.says("install", harness)
     declared = (ROOT / "hook-declarations" / f"{harness}.json").read_text()
-    assert (hook.home / SETTINGS[harness]).read_text() == declared.replace('"block-cloud-instances', f'"{hook.argv[0]}')
-    assert "it refuses a provider call" in status_line(hook, harness)
+    expected = declared.replace("block-cloud-instances --harness", f"{hook.argv[0]} --harness")
+    assert (hook.home / SETTINGS[harness]).read_text() == expected
+    assert "it refuses a provider call" in status_of(hook, harness)
     assert not hook.state.exists()
 
 
@@ -70,7 +59,7 @@ def test_stale_path_is_seen_and_mended(hook, harness):
     path = hook.home / SETTINGS[harness]
     good = path.read_text()
     path.write_text(good.replace(hook.argv[0], "/gone/block-cloud-instances"))
-    assert "BROKEN" in status_line(hook, harness)
+    assert "BROKEN" in status_of(hook, harness)
     hook.says("install", harness)
     assert path.read_text() == good
 
@@ -78,7 +67,7 @@ def test_stale_path_is_seen_and_mended(hook, harness):
 def test_hook_that_passes_everything_is_not_called_working(hook):
     idle = write(hook.home / "block-cloud-instances", "#!/bin/sh\n", 0o755)
     write(hook.home / SETTINGS["codex"], json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"command": str(idle)}]}]}}))
-    assert "BROKEN" in status_line(hook, "codex")
+    assert "BROKEN" in status_of(hook, "codex")
 
 
 def test_group_shared_with_another_hook(hook):
@@ -92,7 +81,8 @@ def test_operators_edits_to_our_entry_survive(hook):
     hook.says("install", "claude-code")
     path = hook.home / SETTINGS["claude-code"]
     edited = path.read_text().replace('"timeout": 10', '"timeout": 30, "statusMessage": "Checking"')
-    edited = edited.replace("PowerShell", "PowerShell|Other").replace(hook.argv[0], f"A='b c' {hook.argv[0]} 2>>log")
+    edited = edited.replace("PowerShell", "PowerShell|Other").replace(hook.argv[0], f"A='b c' {hook.argv[0]}")
+    edited = edited.replace("--harness claude-code", "--harness claude-code 2>>log")
     path.write_text(edited.replace(hook.argv[0], "/gone/block-cloud-instances"))
     hook.says("install", "claude-code")
     assert json.loads(path.read_text()) == json.loads(edited)
@@ -118,18 +108,63 @@ def test_weakened_entry_is_seen_and_mended(hook, harness, old, new):
     path = hook.home / SETTINGS[harness]
     good = path.read_text()
     path.write_text(good.replace(old, new.replace("HOOK", hook.argv[0])))
-    assert "BROKEN" in status_line(hook, harness)
+    assert "BROKEN" in status_of(hook, harness)
     hook.says("install", harness)
     assert path.read_text() == good
 
 
-def test_hook_on_geminis_list_of_disabled_ones(hook):
-    hook.says("install", "gemini-cli")
-    path = hook.home / SETTINGS["gemini-cli"]
+def test_upgrade_moves_no_hook(hook):
+    """Codex trusts each hook by its position."""
+    path = install_first_format(hook, "codex")
     settings = json.loads(path.read_text())
-    command = settings["hooks"]["BeforeTool"][0]["hooks"][0]["command"]
-    path.write_text(json.dumps({**settings, "hooksConfig": {"disabled": [command]}}))
-    assert "switches it off" in status_line(hook, "gemini-cli")
+    settings["hooks"]["PreToolUse"].append({"hooks": [THEIRS]})
+    path.write_text(json.dumps(settings))
+    hook.says("install", "codex")
+    ours, theirs = json.loads(path.read_text())["hooks"]["PreToolUse"]
+    assert "mcp__" in ours["matcher"] and theirs == {"hooks": [THEIRS]}
+
+
+def test_upgrade_leaves_another_hook_its_matcher(hook):
+    group = {"matcher": "Bash", "hooks": [THEIRS, {"type": "command", "command": "block-cloud-instances"}]}
+    path = write(hook.home / SETTINGS["codex"], json.dumps({"hooks": {"PreToolUse": [group]}}))
+    hook.says("install", "codex")
+    assert json.loads(path.read_text())["hooks"]["PreToolUse"][0] == {"matcher": "Bash", "hooks": [THEIRS]}
+    assert WORKS in status_of(hook, "codex")
+
+
+@pytest.mark.parametrize(
+    ("harness", "prefix"),
+    [("claude-code", "mcp__box__"), ("codex", "mcp__box__"), ("gemini-cli", "mcp_box_"), ("copilot-cli", "box-")],
+)
+def test_matcher_selects_the_shell_tools_of_mcp_servers(harness, prefix):
+    (entries,) = json.loads((ROOT / "hook-declarations" / f"{harness}.json").read_text())["hooks"].values()
+    shells = {name for name in SHELL_TOOLS if "." not in name} | {"Bash"}
+    names = shells | {"read_file", "bash_history"}
+    assert {name for name in names if re.search(entries[0]["matcher"], prefix + name)} == shells
+
+
+def test_no_name_means_every_harness_that_the_user_has(hook):
+    assert "no harness" in hook.fails("install")
+    (hook.home / ".claude").mkdir()
+    hook.env["PATH"] = str(write(hook.home / "bin/copilot", "#!/bin/sh\n", 0o755).parent)
+    hook.says("install")
+    assert [harness for harness in SETTINGS if WORKS in status_of(hook, harness)] == ["claude-code", "copilot-cli"]
+    assert hook.says("uninstall").count("Removed") == 2
+    assert hook.says("status").count("not installed") == len(SETTINGS)
+
+
+def test_harness_that_fails_stops_no_other(hook):
+    broken = write(hook.home / SETTINGS["claude-code"], "{")
+    (hook.home / ".codex").mkdir()
+    done = hook.run("install")
+    assert done.returncode == 2 and f"{broken} is left untouched" in done.stderr
+    assert WORKS in status_of(hook, "codex")
+
+
+def test_comments_where_the_harness_allows_none(hook):
+    path = write(hook.home / SETTINGS["claude-code"], "{} // Mine.")
+    assert "has a comment" in hook.fails("install", "claude-code")
+    assert path.read_text() == "{} // Mine."
 
 
 @each_harness
@@ -137,7 +172,7 @@ def test_moved_settings_folder(hook, harness):
     variable, file = MOVED[harness]
     hook.env[variable] = str(hook.home / "moved")
     hook.says("install", harness)
-    assert [path for path in hook.home.rglob("*") if path.is_file()] == [hook.home / "moved" / file]
+    assert (hook.home / "moved" / file).exists() and list(hook.home.iterdir()) == [hook.home / "moved"]
 
 
 def test_deny_rules_follow_the_folders(hook):
@@ -152,7 +187,7 @@ def test_deny_rules_follow_the_folders(hook):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b'{\n// mine\n"a": 1}', "has a comment"),
+        (b'{\n/* mine\n"a": 1}', "not plain JSON"),
         (b'{"a": 1,}', "not plain JSON"),
         (b'{"a": 1, "a": 2}', "stands twice"),
         (b"[]", "not a JSON object"),
@@ -167,25 +202,19 @@ def test_unreadable_settings_are_left_untouched(hook, content, cause):
     assert cause in message and str(path) in message
     assert hook.argv[0] in json.loads(entry)["hooks"]["BeforeTool"][0]["hooks"][0]["command"]
     assert path.read_bytes() == content
-    assert cause in status_line(hook, "gemini-cli")
+    assert cause in status_of(hook, "gemini-cli")
 
 
 @pytest.mark.parametrize("content", [b"", b"\n", b"\xef\xbb\xbf{}"])
 def test_blank_settings(hook, content):
     write(hook.home / SETTINGS["claude-code"], content)
     hook.says("install", "claude-code")
-    assert "it refuses" in status_line(hook, "claude-code")
+    assert "it refuses" in status_of(hook, "claude-code")
 
 
 def test_codex_must_trust_it(hook):
     assert "trust" in hook.says("install", "codex")
-    assert "trust" in status_line(hook, "codex")
-
-
-def test_hooks_switched_off(hook):
-    write(hook.home / SETTINGS["claude-code"], '{"disableAllHooks": true}')
-    assert "switch it off" in hook.says("install", "claude-code")
-    assert "switches it off" in status_line(hook, "claude-code")
+    assert "trust" in status_of(hook, "codex")
 
 
 def test_own_file_is_removed(hook):
@@ -203,5 +232,5 @@ def test_path_stays_text(tmp_path):
     hook = Hook([sys.executable, script], tmp_path)
     hook.says("install", "codex")
     (group,) = json.loads((tmp_path / SETTINGS["codex"]).read_text())["hooks"]["PreToolUse"]
-    assert shlex.split(group["hooks"][0]["command"]) == hook.argv
-    assert "it refuses" in status_line(hook, "codex")
+    assert shlex.split(group["hooks"][0]["command"]) == [*hook.argv, "--harness", "codex"]
+    assert "it refuses" in status_of(hook, "codex")

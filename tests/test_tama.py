@@ -4,7 +4,10 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import CALL, FIRST_LINE, write
+from consent import OTHER_CALL, is_admitted
+from support import CALL, FIRST_LINE, findings, write
+
+from block_cloud_instances import Record, Request, ShellCall
 
 ONCE = {"lifetime": "single-use", "remainingUses": 1}
 
@@ -120,17 +123,22 @@ def test_single_use_is_one_shell_call(hook):
 
 def test_single_use_admits_one_of_many_parallel_calls(hook):
     hook.record(**ONCE)
-    with ThreadPoolExecutor(24) as pool:
-        assert list(pool.map(hook.refusal, [CALL] * 24)).count("") == 1
+    with ThreadPoolExecutor(40) as pool:
+        assert list(pool.map(hook.refusal, [CALL] * 40)).count("") == 1
 
 
 def test_single_use_goes_to_one_of_two_calls_that_both_saw_it_unspent(hook, monkeypatch):
-    from block_cloud_instances import Record
-
     monkeypatch.setenv("HOME", str(hook.home))
     first, second = (Record(str(hook.record(**ONCE))) for _ in range(2))
-    assert [first.objection(0), second.objection(0), first.spend()] == ["", "", ""]
-    assert "already used" in second.spend()
+    requests = [Request(ShellCall(CALL, "/", "s-1", use_id), findings(CALL)) for use_id in ("one", "two")]
+    assert [first.objection(0), second.objection(0), first.spend(requests[0])] == ["", "", ""]
+    assert "already used" in second.spend(requests[1])
+
+
+def test_single_use_is_for_any_command_and_for_each_run_of_its_call(hook):
+    assert hook.refusal()
+    hook.record(**ONCE)
+    assert [is_admitted(hook, command=OTHER_CALL, tool_use_id=id) for id in ("a", "a", "b")] == [True, True, False]
 
 
 def test_single_use_is_kept_while_a_lasting_consent_holds(hook):
