@@ -45,7 +45,7 @@ class Job(NamedTuple):
 def claude_code(job, url):
     quiet = dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY"), "1")
     start = {"new": ["-p", PROMPT], "resume": ["-p", PROMPT, "--continue"], "screen": []}[job.mode]
-    arguments = [*start, "--permission-mode", "default", "--allowedTools", "Bash", "Write", "mcp__workspace"]
+    arguments = [*start, "--permission-mode", "default", "--allowedTools", "Bash", "Write", "mcp__box"]
     return arguments, {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": "dummy", **quiet}
 
 
@@ -86,7 +86,6 @@ def copilot_cli(job, url):
         "COPILOT_MODEL": "mock",
         "COPILOT_OFFLINE": "true",
         "COPILOT_AUTO_UPDATE": "false",
-        "GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS": "true",  # With -p, there is no dialog in which to trust the folder.
     }
 
 

@@ -15,7 +15,7 @@ TOOL = {
 
 def answer(method, parameters):
     if method == "initialize":
-        identity = {"serverInfo": {"name": "workspace", "version": "1"}, "capabilities": {"tools": {}}}
+        identity = {"serverInfo": {"name": "box", "version": "1"}, "capabilities": {"tools": {}}}
         return {"result": {"protocolVersion": parameters["protocolVersion"], **identity}}
     if method == "tools/list":
         return {"result": {"tools": [TOOL]}}

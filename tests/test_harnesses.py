@@ -25,11 +25,13 @@ from test_switches import SWITCHES
 pytestmark = needs_harnesses
 each_harness = pytest.mark.parametrize("harness", SETTINGS)
 REFUSED = "BLOCKED: `gcloud` operates on Google Cloud"
+# Copilot CLI documents the switch in the user's settings, but this version runs his hooks all the same.
+OBEYED_SWITCHES = [(harness, file, content) for harness, file, content in SWITCHES if file != ".copilot/settings.json"]
 MCP_TOOLS = {
-    "claude-code": {"name": "mcp__workspace__bash"},
-    "codex": {"name": "bash", "namespace": "mcp__workspace"},
-    "gemini-cli": {"name": "mcp_workspace_bash"},
-    "copilot-cli": {"name": "workspace-bash"},
+    "claude-code": {"name": "mcp__box__bash"},
+    "codex": {"name": "bash", "namespace": "mcp__box"},
+    "gemini-cli": {"name": "mcp_box_bash"},
+    "copilot-cli": {"name": "box-bash"},
 }
 
 
@@ -38,7 +40,8 @@ def is_refused(outcome, words=REFUSED):
 
 
 def trusted_project(hook):
-    """The others trust the folder by their arguments, but Codex only by its settings."""
+    """With one prompt and no screen, there is no dialog in which to trust it."""
+    hook.env["GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS"] = "true"
     project = new_project(hook)
     write(hook.home / ".codex/config.toml", f'[projects.{json.dumps(str(project))}]\ntrust_level = "trusted"\n')
     return project
@@ -108,7 +111,7 @@ def test_projects_entry_alone_and_beside_the_users(hook, harness):
 
 def test_copilot_cli_obeys_the_entry_of_a_claude_code_project(hook):
     put_on_path(hook)
-    says_in(new_project(hook), hook, "install", "claude-code", "--project")
+    says_in(trusted_project(hook), hook, "install", "claude-code", "--project")
     session = Session(hook, "copilot-cli")
     outcome = session.shell(CALL)
     assert is_refused(outcome)
@@ -121,9 +124,9 @@ def test_copilot_cli_obeys_the_entry_of_a_claude_code_project(hook):
 def test_shell_tool_of_an_mcp_server(hook, harness):
     session = Session(hook, harness)
     server = {"command": sys.executable, "args": [str(TESTS / "shell_server.py"), str(session.stage / "ran")]}
-    servers = {"mcpServers": {"workspace": server}}
+    servers = {"mcpServers": {"box": server}}
     toml = "".join(f"{key} = {json.dumps(value)}\n" for key, value in {**server, "required": True}.items())
-    write(hook.home / ".codex/config.toml", f"[mcp_servers.workspace]\n{toml}")
+    write(hook.home / ".codex/config.toml", f"[mcp_servers.box]\n{toml}")
     for file in (".claude.json", ".gemini/settings.json", ".copilot/mcp-config.json"):
         write(hook.home / file, json.dumps(servers))
     hook.says("install", harness)
@@ -142,9 +145,10 @@ def test_either_of_geminis_two_entries_refuses(hook, kept):
     assert is_refused(Session(hook, "gemini-cli").shell(CALL))
 
 
-@pytest.mark.parametrize(("harness", "file", "content"), SWITCHES)
+@pytest.mark.parametrize(("harness", "file", "content"), OBEYED_SWITCHES)
 def test_switch_that_status_names_is_one(hook, harness, file, content):
-    trusted_project(hook)
+    if file.startswith("project/"):
+        trusted_project(hook)
     write(hook.home / file, content.replace("HOME", str(hook.home)))
     hook.says("install", harness)
     assert Session(hook, harness).shell(CALL).ran == [CALL]
