@@ -19,9 +19,11 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import functools
+    import itertools
+    import math
     import re
     from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-    from functools import partial
     from typing import Any, NoReturn, TypeVar, Union
 
     Item = TypeVar("Item")
@@ -46,11 +48,12 @@ MAX_FILE_BYTES = 16 << 20  # Of one file that is searched.
 MAX_DEPTH = 32  # Of syntax within syntax, and of launchers behind launchers.
 MAX_CALL_DEPTH = 100  # Of functions, scripts and tasks within each other.
 MAX_FRAMES = 4000  # Each of those levels takes a few dozen of Python's.
-MAX_VALUES = 16  # That one variable keeps whole.
-MAX_COMBINATIONS = 64  # Of values that are tried together in one command.
+FREE_VALUES, MAX_VALUES = 3, 16  # That a variable keeps whole: of any kind, and of those that may matter.
+MAX_COMBINATIONS = 16  # Of values that are tried together in one command.
 FREE_VISITS = 3  # Lists of arguments with which any code is walked, whether or not they matter.
 SNIFFED_BYTES = 256  # Enough to hold a #! line, or to tell a program from text.
 MAX_SECONDS, SECONDS_FOR_CONSENT = 5, 2  # Together, less than the harnesses wait.
+BAD_SYNTAX = "bad syntax"
 TOO_LONG = f"it is past the limit of {MAX_BYTES // 1024} KiB of text"
 TOO_DEEP = f"it is past the limit of {MAX_DEPTH} levels of nesting"
 TOO_SLOW = f"reading it went past the limit of {MAX_SECONDS} seconds"
@@ -166,6 +169,15 @@ def printable(text: str) -> str:
 def shell_text(words: Iterable[str]) -> str:
     """The shell text that stands for exactly these words. Unlike shlex.join, it never yields a keyword."""
     return " ".join("'" + word.replace("'", "'\\''") + "'" for word in words)
+
+
+def import_for_walking() -> None:
+    """The first look does without these. The walk gets them nearly free, since bashlex imports most of them."""
+    global functools, itertools, math, re
+    import functools
+    import itertools
+    import math
+    import re
 
 
 def unique(items: Iterable[Item]) -> list[Item]:
@@ -329,7 +341,7 @@ class Provider(Row):
 
 class Launcher(Row):
     names = NO_NAMES
-    runs = "words"  # How its command is read: a key of LAUNCH_WALKERS.
+    runs = "words"  # How its command is read: see the methods of `Launch`.
     operands: int | str = 0  # How many come before the command, or "any" if only an option starts it.
     remote = same_shell = shell = False  # It runs elsewhere; in the calling shell; a shell if it has no command.
     separators = NO_NAMES  # Words that part several commands.
@@ -357,6 +369,7 @@ class TaskFormat(Row):
     even_dry = ""  # The pattern of a line that runs in a dry run too.
     file_needs = ""  # Where the files of a folder are tasks: the pattern of a line that says what one needs.
     include_ends = NO_NAMES  # What may follow an included name in the path of its file.
+    language = ""
     arguments = ""  # A task's arguments fill its "parameters", or are "appended" to its last line.
 
 
@@ -377,7 +390,8 @@ def check_fields(row: Any, defaults: Json, label: str) -> None:
     """Raise ValueError unless each field of the row is known, and of its default's type or one of its choices."""
     if not isinstance(row, dict):
         raise ValueError(f"{label} must be an object")
-    choices = {"runs": [*LAUNCH_WALKERS], "operands": [0, 1, 2, 3, "any"], "items": ["input", "output"]}
+    runs = [name[3:].replace("_", "-") for name in vars(Launch) if name.startswith("as_")]
+    choices: Json = {"runs": runs, "operands": [0, 1, 2, 3, "any"], "items": ["input", "output"]}
     for key, value in row.items():
         if key not in defaults:
             raise ValueError(f'{label} has the unknown key "{key}" (known: {", ".join(defaults)})')
@@ -417,18 +431,22 @@ class Programs:
         if not self.data.get("providers"):
             raise ValueError("it declares no provider")
         self.providers = [Provider(name, row) for name, row in self.data["providers"].items()]
-        self.providers.append(Provider(HOOK, {"names": HOOK_NAMES, "commands": "grant uninstall"}))
+        self.providers.append(
+            Provider(HOOK, {"names": HOOK_NAMES, "modules": HOOK_NAMES, "commands": "grant uninstall"})
+        )
         self.gated = {name: row for row in self.providers for name in (row.name, *row.names, *row.shared_names)}
         self.carriers = [name for row in self.providers for name in (*row.modules, *row.packages, *row.images)]
-        self.spaced_names = [name.strip() for name in spaced(" 0 ".join([*self.gated, *self.carriers])).split(" 0 ")]
+        self.spaced_names = spaced(" 00 ".join([*self.gated, *self.carriers])).split("00")
         rows = self.data["launchers"].items()
-        self.launcher_names = {alias: name for name, row in rows for alias in (name, *row.get("names", ()))}
+        self.launcher_names: dict[str, str] = {
+            alias: name for name, row in rows for alias in (name, *row.get("names", ()))
+        }
         for name in [name for name in self.launcher_names if " " in name]:  # "direnv exec" needs no row for "direnv".
             while (name := name.rpartition(" ")[0]) and name not in self.launcher_names:
                 self.launcher_names[name] = name
 
     def add(self, additions: Json) -> None:
-        sections = {"providers": {}, "launchers": {}, "variables": {}, "exempt": []}
+        sections: Json = {"providers": {}, "launchers": {}, "variables": {}, "exempt": []}
         check_fields(additions, {**sections, **dict.fromkeys(ADDABLE_LISTS, NO_NAMES)}, "the file")
         for section in ADDABLE_ROWS:
             for name, row in additions.get(section, {}).items():
@@ -507,7 +525,7 @@ class Programs:
     def named_in(self, text: str) -> bool:
         """Whether a name of a provider or of this hook stands in the text as a whole word, once quotes are removed."""
         words = spaced(text)
-        return any(f" {name} " in words for name in self.spaced_names)
+        return any(map(words.__contains__, self.spaced_names))
 
 
 def operator_programs() -> str:
@@ -540,7 +558,7 @@ def worth_reading(text: str, programs: Programs) -> bool:
     """Whether the text may name a provider or this hook, or may run a file."""
     words = spaced(text)
     # A name counts at the end of a word too, since it may be joined to an option: python -mawscli.
-    return any(f"{name} " in words for name in programs.spaced_names) or may_run_file(text, programs)
+    return any(name[1:] in words for name in programs.spaced_names) or may_run_file(text, programs)
 
 
 def may_run_file(text: str, programs: Programs) -> bool:
@@ -612,6 +630,7 @@ CONTEXTS = {
     "(": (")", (*SUBSTITUTIONS, *QUOTES, "(")),
     "[": ("]", (*SUBSTITUTIONS, *QUOTES, "[")),
 }
+ESCAPES = str.maketrans("nr0t", "\n\n\n\t")
 SPECIAL = frozenset("\\$`'\"<>([" + UNKNOWN)
 
 
@@ -628,27 +647,16 @@ class Expansion:
         return self.name == "@" or self.index == ["@"]
 
 
-class Assignment:
-    def __init__(self, word: Word, elements: list[Word] | None) -> None:
-        self.word, self.elements = word, elements  # NAME=VALUE, and the elements of an array.
-
-
-class Redirection:
-    def __init__(self, descriptor: str, operator: str, target: Word) -> None:
-        self.descriptor, self.operator, self.target = descriptor, operator, target
-
-
 class Segment:
     """A simple command, or a construct that holds more of them in its body. SEGMENT_WALKERS lists the kinds."""
 
     def __init__(self, kind: str, body: list[Segment] | None = None, name: str = "") -> None:
         self.kind, self.body, self.name = kind, body or [], name
         self.words: list[Word] = []  # Of a command; or a loop's items, a case's subject, an arm's patterns.
-        self.assignments: list[Assignment] = []
-        self.redirections: list[Redirection] = []
+        self.assignments: list[tuple[Word, list[Word] | None]] = []  # NAME=VALUE, and the elements of an array.
+        self.redirections: list[tuple[str, str, Word]] = []  # A descriptor, an operator and its target.
         self.condition: list[Segment] = []  # Of an arm of an if.
         self.falls_through = False  # Of an arm of a case.
-        self.text = ""  # Of what cannot be read. Its name is the reason.
         self.place: Place | None = None
 
 
@@ -665,6 +673,15 @@ class Place:
         return self.first_line + self.text.count("\n", 0, self.offset)
 
 
+class NoFlags:
+    """The tokenizer's parser state. No flag is ever set, and the real class takes a fifth of the time to say so."""
+
+    add = discard = __and__ = staticmethod(lambda _: None)
+
+    def __ior__(self, _: object) -> NoFlags:
+        return self
+
+
 def bashlex_tokenizer(text: str) -> Any:
     """bashlex's tokenizer, loaded without the package's __init__, which builds parser tables on every start."""
     if "bashlex" not in sys.modules:
@@ -673,9 +690,7 @@ def bashlex_tokenizer(text: str) -> Any:
             raise PastLimit("bashlex is not installed for this Python")
         package = sys.modules["bashlex"] = type(sys)("bashlex")
         package.__path__ = list(spec.submodule_search_locations or ())
-    from bashlex import state, tokenizer
-
-    return tokenizer.tokenizer(text, state.parserstate())
+    return (sys.modules.get("bashlex.tokenizer") or __import__("bashlex.tokenizer").tokenizer).tokenizer(text, NoFlags())
 
 
 def read_segments(text: str, depth: int = 0, place: Place | None = None) -> list[Segment]:
@@ -687,11 +702,10 @@ def read_segments(text: str, depth: int = 0, place: Place | None = None) -> list
             reader = Reader(padded, at, depth, place, {})
             return reader.sequence("", into=segments)
         except PastLimit as reason:
-            return [*segments, unreadable("past limit", text, str(reason), place)]
+            return [*segments, unreadable(text, str(reason), place)]
         except BadSyntax:
             at = padded.replace("\\\n", "  ").find("\n", reader.read_up_to) + 1
-            line = text[reader.read_up_to : at]
-            segments.append(unreadable("bad syntax", line, "bad syntax", reader.place_at(reader.read_up_to)))
+            segments.append(unreadable(text[reader.read_up_to : at], BAD_SYNTAX, reader.place_at(reader.read_up_to)))
     return segments
 
 
@@ -700,12 +714,12 @@ def read_heredoc(body: str, depth: int, place: Place | None) -> Word:
     try:
         return Reader(body + PADDING, 0, depth, place, {}).scan("heredoc", 0, quoted=True, end=len(body))[0]
     except BadSyntax:
-        return [Expansion("$(", True, [unreadable("bad syntax", body, "bad syntax", place)])]
+        return [Expansion("$(", True, [unreadable(body, BAD_SYNTAX, place)])]
 
 
-def unreadable(kind: str, text: str, reason: str, place: Place | None) -> Segment:
-    segment = Segment(kind, name=reason)
-    segment.text, segment.place = text, place
+def unreadable(text: str, reason: str, place: Place | None) -> Segment:
+    segment = Segment("unreadable", name=reason)
+    segment.words, segment.place = [[text]], place
     return segment
 
 
@@ -725,10 +739,7 @@ def expand_braces(word: str) -> str:
 
 def unescape(text: str) -> str:
     """Resolve the backslash escapes of $'...' and printf that bear on where words and commands end."""
-    pieces = text.split("\\\\")
-    for escape, char in (("\\n", "\n"), ("\\r", "\n"), ("\\t", "\t"), ("\\'", "'"), ('\\"', '"'), ("\\0", "\n")):
-        pieces = [piece.replace(escape, char) for piece in pieces]
-    return "\\".join(pieces)
+    return re.sub(r"""\\([nr0t'"\\])""", lambda match: match[1].translate(ESCAPES), text)
 
 
 class Reader:
@@ -751,6 +762,8 @@ class Reader:
             "$" + opener if allowesc or opener in "{[" else opener
         )
         self.tokens._reserved_word_acceptable = self.tokens._specialcasetokens = lambda _: False
+        self.tokens._is_assignment = self.tokens._command_token_position = lambda *_: False
+        self.tokens._discard_until = lambda char: self.seek(text.find(char, self.tokens._shell_input_line_index))
         self.seek(at)
 
     # Tokens
@@ -870,7 +883,7 @@ class Reader:
                 break
             is_array = token.endswith("=") and self.text[self.end] == "("
             if (assigning or is_array) and is_assignment(token):
-                segment.assignments.append(Assignment(self.word(), self.array() if is_array else None))
+                segment.assignments.append((self.word(), self.array() if is_array else None))
             else:
                 assigning = assigning and (token in DECLARATIONS or bool(segment.words))
                 segment.words.append(self.word())
@@ -901,7 +914,7 @@ class Reader:
             delimiter = "".join(literal) if literal == target else raw.replace('"', "")
             target = []
             self.heredocs.append((operator + ("'" if set(raw) & set("'\"\\") else ""), delimiter, target))
-        segment.redirections.append(Redirection(descriptor, operator, target))
+        segment.redirections.append((descriptor, operator, target))
         return True
 
     def read_heredocs(self) -> None:
@@ -923,7 +936,7 @@ class Reader:
                 rest = line[len(delimiter) :]
                 if rest == "\n" or (self.depth and rest.lstrip().startswith(")")):
                     return "".join(lines), end if rest == "\n" else end - len(rest)
-            continued = live and (len(line) - len(line[:-1].rstrip("\\"))) % 2 == 0
+            continued = live and self.is_escaped(end - 1)
             lines.append(line)
             at = end
         return "".join(lines), at
@@ -942,8 +955,8 @@ class Reader:
     def parentheses(self) -> Segment:
         """A subshell, or the arithmetic of (( ))."""
         if found := self.arithmetic(self.start + 1):
-            segment = Segment("group")
-            segment.words.append(found[0])
+            segment = Segment("command")
+            segment.words += [[":"], found[0]]
             self.seek(found[1])
             return segment
         segment = self.block("subshell", "(", ")")
@@ -1031,7 +1044,9 @@ class Reader:
 
     def function_body(self, name: str) -> Segment:
         self.skip_newlines()
-        return Segment("function", [self.command()], name) if self.peek() in COMPOUNDS else self.fail()
+        segment = Segment("function", [self.command()], name) if self.peek() in COMPOUNDS else self.fail()
+        segment.place = self.place
+        return segment
 
     # Words
 
@@ -1089,12 +1104,8 @@ class Reader:
         return [Expansion("", quoted) if char == UNKNOWN else char], at + 1
 
     def name_at(self, at: int, braced: bool) -> str:
-        end = at
-        while self.text[end].isascii() and (self.text[end].isalnum() or self.text[end] == "_"):
-            end += 1
-        if end > at and (braced or not self.text[at].isdigit()):
-            return self.text[at:end]
-        return self.text[at] if self.text[at] in "0123456789@*#?$!-" else ""
+        match = re.compile(r"\w+|[@*#?$!-]" if braced else r"[\d@*#?$!-]|\w+", re.ASCII).match(self.text, at)
+        return match[0] if match else ""
 
     def enclosed(self, opener: str, at: int, quoted: bool) -> tuple[Word, int]:
         """The parts between an opener and its closer, and the position after them. Each is read only once."""
@@ -1124,18 +1135,17 @@ class Reader:
         return (parts or [""]) if opener in QUOTES else [opener, *parts, self.text[end - 1]], end
 
     def closer_at(self, closer: str, at: int, escapes: bool) -> int:
-        while at < len(self.text) and self.text[at] != closer:
-            at += 2 if escapes and self.text[at] == "\\" else 1
-        if at >= len(self.text):
-            raise BadSyntax
-        return at
+        while (end := self.text.find(closer, at)) >= 0 and escapes and self.is_escaped(end):
+            at = end + 1
+        return end if end >= 0 else self.fail()
+
+    def is_escaped(self, at: int) -> bool:
+        return self.text[at - 1] == "\\" and not self.is_escaped(at - 1)
 
     def backticks(self, at: int, quoted: bool) -> tuple[Word, int]:
         end = self.closer_at("`", at, escapes=True)
-        pieces = self.text[at:end].split("\\\\")
-        for char in '`$"' if quoted else "`$":
-            pieces = [piece.replace("\\" + char, char) for piece in pieces]
-        return [Expansion("$(", quoted, read_segments("\\".join(pieces), self.depth, self.place_at(at)))], end + 1
+        text = re.sub(r'\\([`$"\\])' if quoted else r"\\([`$\\])", r"\1", self.text[at:end])
+        return [Expansion("$(", quoted, read_segments(text, self.depth, self.place_at(at)))], end + 1
 
     def substitution(self, at: int, quoted: bool, closer: str) -> tuple[Word, int]:
         if found := self.arithmetic(at):
@@ -1180,57 +1190,67 @@ COMPOUNDS = {
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# What the walk knows. Gives the `Walk` of one shell call, a `Scope` for each stretch of code, and `visit`, which decides how often code is
-# walked. Nothing is forgotten: a variable holds all that the call ever put there.
+# What the walk knows. Gives the `Walk` of one shell call, a `Scope` for each stretch of code, and `visit`, which
+# decides how often code is walked. Nothing is forgotten: a variable holds all that the call ever put there.
+
+PART_BREAKS = str.maketrans(dict.fromkeys(BREAK + ";&|()[],=:'\"`", " "))
+PLAIN_WORD = frozenset(WORD_BYTES.decode() + WORD_BYTES.decode().upper() + ":.-/=")
+REMOTE = "/dev/null/remote"  # The root of another machine. No disk has a path below /dev/null.
 
 
 class Walk:
     """The state of one walk through everything that a shell call may run."""
 
-    def __init__(self, command: str, programs: Programs) -> None:
-        self.command, self.programs = command, programs
-        self.typed_words = set(parts_of(command))
+    def __init__(self, command: str) -> None:
+        self.command, self.typed_words = command, set(parts_of(command))
         self.findings: list[Finding] = []
-        self.place: Place | None = None  # None within the command itself.
-        self.entry: list[str] = []  # The file by which the walk left the command, and its task or first argument.
+        self.writes: dict[str, dict[str | File | Derived, None]] = {}
+        self.sent: list[tuple[str, str]] = []  # Each local path that is copied to another machine, and its name there.
         self.files: dict[str, File] = {}
-        self.writes: dict[str, Output] = {}
-        self.rewrites = 0  # Counts the writes to files that were already read.
-        self.sent: list[tuple[str, str]] = []  # Each local path that is copied to another machine, and its target.
-        self.shared_names: set[str] = set()  # The variables that some code uses without declaring them local.
-        self.unset_names: set[str] = set()
-        self.traps: dict[tuple[str, Process], tuple[Scope, Place | None, list[str]]] = {}
-        self.parsed: dict[tuple[str, str, int], list[Segment]] = {}
-        self.statements: dict[tuple[str, str], list[Statement]] = {}
-        self.argument_lists: dict[object, set[tuple[str, ...]]] = {}
-        self.visits: dict[object, tuple[Output, list[str]]] = {}  # What each printed, and the folders where it ended.
+        self.used: set[str] = set()  # The variables, commands and paths that the code at hand has looked up.
+        self.subjects: set[str] = set()  # The variables that a case or an if compares.
+        self.facts: dict[str, set[object]] = {}  # For each name that was ever used, the essentials put there since.
+        self.changes: list[str] = []  # The names that got such a fact, in order.
+        self.unset: set[str] = set()
+        self.traps: dict[tuple[str, ...], Scope] = {}
+        self.parsed: dict[object, list[Segment]] = {}
+        self.outlines: dict[object, Outline] = {}
+        self.essentials: dict[object, set[str]] = {}
+        self.argument_lists: dict[object, tuple[set[str], set[str]]] = {}  # With their essentials.
+        self.visits: dict[object, Visit] = {}
         self.active: list[object] = []
         self.launcher_depth = 0
-        self.doubt = ""  # Why the text at hand cannot be read.
 
+    def use(self, name: str) -> None:
+        self.used.add(name)
+        self.facts.setdefault(name, set())
 
-class Process:
-    """What one shell knows besides its variables."""
-
-    def __init__(self, folders: Iterable[str], is_remote: bool = False, dry_format: str = "") -> None:
-        self.folders_met = dict.fromkeys(folders)
-        self.is_remote, self.dry_format = is_remote, dry_format  # A dry run holds for the runners that it starts.
-        self.functions: dict[str, list[Segment]] = {}
-        self.literals: set[str] = set()  # The arguments that it has used, and their defaults.
-        self.last_word = UNKNOWN  # $_
-        self.version = object()  # A new one whenever code that was walked could now do more.
+    def learn(self, name: str, facts: Iterable[object]) -> None:
+        if name in self.facts and (news := set(facts) - self.facts[name]):
+            self.facts[name] |= news
+            self.changes.append(name)
 
 
 class Scope:
-    """What belongs to one stretch of code: its locals, arguments, working directories and input."""
+    """What one stretch of code sees. An inner scope shares the dictionaries and sets, which belong to the process."""
 
-    def __init__(self, walk: Walk, process: Process, variables: dict[str, list[str]], folders: list[str]) -> None:
-        self.walk, self.process, self.folders = walk, process, folders
-        self.frames = [variables]  # The process's variables, then the locals of each function that is running.
-        self.arguments = [[ANY_WORDS]]  # Each list that "$@" may be.
+    place: Place | None = None  # None within the command itself.
+    entry = NO_NAMES  # The file by which the walk left the command, and its task or first argument.
+    doubt = ""  # Why the text at hand cannot be read.
+    dry_format = task_variables = ""  # The format whose runner makes a dry run; what a task was given.
+    script = "sh"  # $0
+    is_coarse = False
+    feeds_shell = False  # A substitution's output becomes shell text.
+
+    def __init__(self, walk: Walk, programs: Programs, folder: str) -> None:
+        self.walk, self.programs = walk, programs
+        self.folders, self.folders_met = [folder], {folder: None}
+        self.arguments = [ANY_WORDS]  # Each value that "$@" may have.
         self.input: Output = []
+        self.frames: list[Bindings] = [{}]  # The process's variables, then the locals of each running function.
+        self.functions: dict[str, list[Segment]] = {}
         self.sure_functions: frozenset[str] = frozenset()  # Only these hide a program of their name.
-        self.feeds_launcher = False
+        self.literals: set[str] = set()  # The arguments that scripts and tasks have used, and their defaults.
 
     def inner(self) -> Scope:
         scope = object.__new__(Scope)
@@ -1239,143 +1259,160 @@ class Scope:
 
     def spawn(self, is_remote: bool = False) -> Scope:
         """The scope of a new process. On another machine, it knows nothing of this one but its input."""
-        if is_remote:
-            scope = Scope(self.walk, Process([REMOTE], is_remote), {}, [REMOTE])
-        else:
-            process = Process(self.process.folders_met, self.process.is_remote, self.process.dry_format)
-            process.version, variables = self.process.version, dict(self.frames[0])
-            for frame in self.frames[1:]:
-                variables.update(frame)
-            scope = Scope(self.walk, process, variables, self.folders)
-        scope.input, scope.arguments = self.input, [[]]
+        scope = Scope(self.walk, self.programs, REMOTE) if is_remote else self.inner()
+        scope.place, scope.entry, scope.doubt, scope.input = self.place, self.entry, self.doubt, self.input
+        scope.arguments, scope.sure_functions, scope.folders_met = [""], frozenset(), dict(scope.folders_met)
         return scope
 
     def join(self, ends: list[Scope]) -> None:
         """Go on from wherever one of these branches ended."""
         self.folders = unique(folder for end in ends for folder in end.folders)
-        self.arguments = [list(each) for each in unique(tuple(words) for end in ends for words in end.arguments)]
+        self.arguments = capped([value for end in ends for value in end.arguments], self)
 
-    def frame_of(self, name: str) -> dict[str, list[str]]:
-        if len(self.frames) == 1 or name not in self.frames[-1]:
-            self.walk.shared_names.add(name)
+    def frame_of(self, name: str) -> Bindings:
         return next((frame for frame in reversed(self.frames) if name in frame), self.frames[0])
 
     def usual(self, name: str, otherwise: str) -> list[str]:
         """What a variable is taken to hold where the call has not set it."""
-        usual: str = self.walk.programs.data["variables"].get(name, otherwise)
         if name == "HOME" or name in OWN_FOLDERS:
             return [os.path.expanduser("~") if name == "HOME" else os.path.dirname(own_folder(name))]
-        return usual.split("|")
+        return str(self.programs.data["variables"].get(name, otherwise)).split("|")
 
     def values(self, name: str) -> list[str]:
+        self.walk.use(name)
         return self.frame_of(name).get(name) or self.usual(name, UNKNOWN)
 
     def assign(self, name: str, values: list[str], keeps_all: bool = False) -> None:
-        was_used = name in self.walk.shared_names
         frame = self.frame_of(name)
         old = frame.get(name, [])
         frame[name] = unique(old + values) if keeps_all else capped(old + values, self)
-        if was_used and frame is self.frames[0] and len(frame[name]) != len(old):
-            self.process.version = object()
+        if name in self.walk.subjects and frame is self.frames[0]:  # Once it is no literal, no branch is skipped.
+            self.walk.learn(name, frame[name] if self.literals.issuperset(frame[name]) else [UNKNOWN])
+        self.walk.learn(name, essentials_of(list(values), self))
 
-    def state(self) -> object:
-        """All that code which is called from here can depend on, besides its arguments."""
-        shared = self.walk.shared_names
-        seen_locals = [(name, *frame[name]) for frame in self.frames[1:] for name in frame if name in shared]
-        return (self.process.version, self.walk.rewrites, *self.folders, *self.input, *seen_locals)
+    def setting(self) -> object:
+        """What code that is called from here depends on, besides its arguments and the facts that it uses."""
+        return self.dry_format, self.task_variables, *self.folders, frozenset(essentials_of(self.input, self))
+
+
+class Visit:
+    """One walk of a function, a script, a program or a task: what it used, what it printed, and where it ended."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.walk, self.start, self.folders = scope.walk, len(scope.walk.changes), scope.folders
+        self.used: set[str] = set()
+        self.output: Output = []
+
+    def is_outdated(self) -> bool:
+        return not self.used.isdisjoint(self.walk.changes[self.start :])
 
 
 def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Step) -> Output:
-    """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before.
-
-    Its first few lists of arguments count, and later ones that matter. All other calls share one walk.
-    """
-    walk, path, lists = scope.walk, source.path if source else "", scope.walk.argument_lists.setdefault(code, set())
-    if path not in walk.writes and walk.programs.exempts(path, words):
+    """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before."""
+    walk, path, inner = scope.walk, source.path if source else "", scope.inner()
+    if path not in walk.writes and scope.programs.exempts(path, words):
         return []
-    is_recursive = walk.active.count(code) >= FREE_VISITS
-    if is_recursive and not walk.programs.named_in(" ".join(words)):
-        words = [ANY_WORDS]
-    elif len(lists) >= FREE_VISITS and tuple(words) not in lists:
-        parts = parts_of(" ".join(words))
-        words = words if any(part in walk.typed_words or matters(part, scope) for part in parts) else [ANY_WORDS]
-    lists.add(tuple(words))
-    key, place, entry = (code, tuple(words), None if is_recursive else scope.state()), walk.place, walk.entry
-    if key not in walk.visits:
+    is_recursive = code in walk.active
+    is_cut_short = walk.active.count(code) >= FREE_VISITS and not scope.programs.named_in(" ".join(words))
+    words = [ANY_WORDS] if is_cut_short else arguments_that_count(code, words, scope)
+    key = (code, *words, None if is_recursive else scope.setting())
+    if key not in walk.visits or (not is_recursive and walk.visits[key].is_outdated()):
         if len(walk.active) >= MAX_CALL_DEPTH:
             raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
         if path:
-            walk.place, walk.entry = source, entry or [path, *(word for word in words[:1] if UNKNOWN not in word)]
-        walk.visits[key] = [], scope.folders
+            inner.place, inner.entry = source, scope.entry or [path, *(word for word in words[:1] if UNKNOWN not in word)]
+        walk.visits[key] = made = Visit(scope)
+        outer_used, walk.used, inner.arguments = walk.used, made.used, [BREAK.join(words)]
         walk.active.append(code)
-        walk.visits[key] = unique(step(words, scope)), scope.folders
+        made.output, made.folders = unique(step(words, inner)), inner.folders
         walk.active.pop()
-        walk.place, walk.entry = place, entry
-    output, folders = walk.visits[key]
-    scope.folders = scope.folders if is_recursive else folders
-    return output
+        walk.used = outer_used
+    walk.used |= walk.visits[key].used
+    scope.folders, scope.sure_functions = scope.folders if is_recursive else walk.visits[key].folders, inner.sure_functions
+    return walk.visits[key].output
 
 
-PART_BREAKS = str.maketrans(dict.fromkeys(BREAK + ";&|()[],=:'\"`", " "))
+def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[str]:
+    """The first few lists count, and later ones that the agent typed or that add an essential. Others share one walk."""
+    walk, text = scope.walk, BREAK.join(words)
+    lists, seen = walk.argument_lists.setdefault(code, (set(), set()))
+    if text not in lists and len(lists) >= (1 if scope.is_coarse else FREE_VISITS):
+        found = essentials(text, scope) | {word if scope.is_coarse else text for word in walk.typed_words & {*words}}
+        found |= {word for word in words if word.partition(" ")[0] in scope.functions and not scope.is_coarse}
+        found |= {word for word in words if PLAIN_WORD.issuperset(word) and os.path.isdir(os.path.join(scope.folders[0], word))}
+        if seen >= found:
+            return [ANY_WORDS]
+        seen |= found
+    lists.add(text)
+    return words
 
 
 def parts_of(value: str) -> list[str]:
     return value.translate(PART_BREAKS).split()
 
 
-def matters(word: str, scope: Scope) -> bool:
-    """Whether a word names a provider, a launcher, a function or a file."""
-    programs, name = scope.walk.programs, program_name(word)
-    if name in programs.gated or name in programs.launcher_names or word in scope.process.functions:
+def is_runnable(word: str, scope: Scope) -> bool:
+    """Whether a word names a provider, a runner of scripts or tasks, or a script."""
+    programs, name = scope.programs, program_name(word)
+    if name in programs.gated or any(map(word.count, programs.carriers)) or name.endswith(".sh") or "**" in word:
         return True
-    if "*" in word or any(carrier in word for carrier in programs.carriers):
-        return True
-    return UNKNOWN not in name and any(
-        os.path.exists(path) or path in scope.walk.writes for path in paths_of(word, scope)
-    )
+    paths = paths_of(word, scope) if "/" in word and UNKNOWN not in name else []
+    is_script = any(path in scope.walk.writes or read_text(path, SNIFFED_BYTES).startswith("#!") for path in paths)
+    return is_script or bool(programs.language_of(name)) or getattr(programs.launcher(name), "runs", "") in ("script", "task")
+
+
+def essentials(value: str, scope: Scope) -> set[str]:
+    """What makes a value worth a walk: all of it if it names a provider, and else each command in it that may run one."""
+    known, key = scope.walk.essentials, (value, len(scope.walk.writes), *scope.folders)
+    if key not in known:
+        commands = [command.split() for command in re.split(r"[;&|()\n]", value.replace(BREAK, " "))]
+        starts = [words[at:] for words in commands for at in range(len(words) if BREAK in value else len(words[:1]))]
+        runs = {" ".join([first, *filter(PLAIN_WORD.issuperset, rest)]) for first, *rest in starts if is_runnable(first, scope)}
+        names_provider = not scope.programs.gated.keys().isdisjoint(parts_of(value.lower().replace("/", " ")))
+        known[key] = {value} if names_provider else runs
+    return known[key]
+
+
+def essentials_of(output: Output, scope: Scope) -> Iterator[str]:
+    for piece in output:
+        yield from essentials(piece.path if isinstance(piece, File) else texts_of([piece])[0], scope)
 
 
 def any_part(values: Iterable[str], scope: Scope) -> list[str]:
     """What a cut that is not followed may yield: something unknown, or any part that matters."""
-    parts = unique(part for value in values for part in (*value.split(BREAK), *parts_of(value)))
-    return [UNKNOWN, *(part for part in parts if part and matters(part, scope))]
+    return [UNKNOWN, *(part for part in unique(parts_of(" ".join(values))) if part in scope.functions or essentials(part, scope))]
 
 
 def capped(values: list[str], scope: Scope) -> list[str]:
-    """Values multiply, so only the newest stay whole. Of the others, the parts that matter stay."""
-    values = unique(values)
-    whole = [value for value in values if len(value) <= MAX_BYTES][-MAX_VALUES:]
-    if len(whole) == len(values):
+    """Values multiply. Of many, the newest stay that are plain words or add an essential. Older ones leave parts."""
+    values, whole = unique(values), []
+    if len(values) <= (1 if scope.is_coarse else FREE_VALUES) and sum(map(len, values)) <= MAX_BYTES:
         return values
-    return unique(any_part([value for value in values if value not in whole], scope) + whole)
+    seen: set[str] = set()
+    for value in reversed(values[-MAX_VALUES:]):
+        if len(value) <= MAX_BYTES and ((PLAIN_WORD.issuperset(value) and not scope.is_coarse) or not seen >= essentials(value, scope)):
+            whole.insert(0, value)
+            seen |= essentials(value, scope)
+    older = [value for at, value in enumerate(values) if at < len(values) - MAX_VALUES or len(value) > MAX_BYTES]
+    return values if whole == values else unique(any_part(older, scope) + whole)
 
 
-def combinations(choices: list[list[Any]], unknown: Any) -> list[list[Any]]:
+def combinations(choices: list[list[Any]], unknown: Any) -> list[Any]:
     """Ways to pick one of each: all of them if they are few, or else each choice once with the others unknown."""
-    ways: list[list[Any]] = [[]]
-    for choice in choices:
-        if len(choice) == 1:
-            for way in ways:
-                way.append(choice[0])
-        elif len(ways) == 1 or len(ways) * len(choice) <= MAX_COMBINATIONS:
-            ways = [[*way, pick] for way in ways for pick in choice]
-        else:
-            vague = [each[0] if len(each) == 1 else unknown for each in choices]
-            picks = [(at, pick) for at, each in enumerate(choices) if len(each) > 1 for pick in each]
-            return [[*vague[:at], pick, *vague[at + 1 :]] for at, pick in picks]
-    return ways
+    several = [at for at, choice in enumerate(choices) if len(choice) > 1]
+    if len(several) < 2 or math.prod(map(len, choices)) <= MAX_COMBINATIONS:
+        return list(itertools.product(*choices))
+    vague = [choice[0] if len(choice) == 1 else unknown for choice in choices]
+    return [[*vague[:at], pick, *vague[at + 1 :]] for at in several for pick in choices[at]]
 
 
 def concatenations(choices: list[list[str]]) -> list[str]:
-    return unique(map("".join, combinations(choices, UNKNOWN)))
+    return choices[0] if len(choices) == 1 else unique(map("".join, combinations(choices, UNKNOWN)))
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Files. Takes a word that names a file. Gives what the file may hold, through `content_of` and `sources_of`: what the disk
-# has, and all that the call has put there through `write_to`. Nothing here writes to the disk.
-
-REMOTE = "/dev/null/remote"  # The root of another machine. No disk has a path below /dev/null.
-DESCRIPTORS = ("/dev/fd/", "/dev/std", "/proc/self/")  # On the disk, these are the hook's own and not the call's.
+# Files. Takes a word that names a file, and gives what it may hold (`content_of`, `read_sources`): what the disk has,
+# and all that the call has put there (`write_to`). Nothing here writes to the disk.
 
 
 class File:
@@ -1384,50 +1421,46 @@ class File:
     def __init__(self, path: str) -> None:
         self.path = path
 
+    def text(self, is_run: bool) -> str:
+        return "\n".join(map(read_text, matches_of(self.path) if is_run else [self.path]))
+
 
 class Derived:
     """In an output, what some program makes of its arguments, its input and its files."""
 
     def __init__(self, arguments: list[str], scope: Scope) -> None:
-        self.arguments, self.scope = arguments, scope.inner()
+        self.arguments, self.input, self.scope = arguments, scope.input, scope
         self.texts: dict[bool, str] = {}
 
-    def text(self, opens_files: bool) -> str:
-        """The calls that are written out there, a line each."""
-        if opens_files not in self.texts:
-            self.texts[opens_files] = ""  # A file may be written from itself.
-            files = [piece for word in self.arguments if opens_files for piece in content_of(word, self.scope)]
-            texts = [" ".join(self.arguments), *(text_of(piece, opens_files) for piece in self.scope.input + files)]
-            calls = written_calls("\n".join(texts), self.scope.walk.programs)
-            self.texts[opens_files] = "".join(shell_text(call) + "\n" for call in calls)
-        return self.texts[opens_files]
+    def text(self, is_run: bool) -> str:
+        """The calls that are written out there, a line each. Its files are opened only for a shell."""
+        if is_run not in self.texts:
+            self.texts[is_run] = ""  # A file may be written from itself.
+            files = [piece for word in self.arguments if is_run for piece in content_of(word, self.scope)]
+            text = "\n".join([" ".join(self.arguments), *texts_of(self.input + files, is_run)])
+            self.texts[is_run] = "".join(shell_text(call) + "\n" for call in written_calls(text, self.scope.programs))
+        return self.texts[is_run]
 
 
-def read_text(path: str) -> str:
+def read_text(path: str, limit: int = MAX_FILE_BYTES) -> str:
     """A file's text ends at its first NUL, so a program or an archive has next to none."""
     try:
-        data = b"" if b"\0" in read_file(path, SNIFFED_BYTES)[0] else read_file(path)[0]
+        data = b"" if b"\0" in read_file(path, SNIFFED_BYTES)[0] else read_file(path, limit)[0]
     except OSError:
         return ""
     return decode(data.partition(b"\0")[0], "replace").replace("\r\n", "\n")
 
 
-def text_of(piece: str | File | Derived, opens_files: bool = False) -> str:
-    if isinstance(piece, File):
-        return "\n".join(map(read_text, matches_of(piece.path) if opens_files else [piece.path]))
-    return piece if isinstance(piece, str) else piece.text(opens_files)
-
-
-def lines_of(output: Output, opens_files: bool = False) -> list[str]:
-    return [line for piece in output for line in text_of(piece, opens_files).splitlines() or [UNKNOWN]]
+def texts_of(output: Output, is_run: bool = False) -> list[str]:
+    return [piece if isinstance(piece, str) else piece.text(is_run) for piece in output]
 
 
 def sources_of(output: Output, path: str = "") -> list[Place]:
-    """The texts in an output: each file by itself, and what the call wrote as one text of the given path."""
-    files = unique(match for piece in output if isinstance(piece, File) for match in matches_of(piece.path))
-    written = "".join(text_of(piece, opens_files=True) for piece in output if not isinstance(piece, File))
-    sources = [*(Place(file, read_text(file)) for file in files), Place(path, written)]
-    return [source for source in sources if source.text]
+    """The texts in an output: each file once by itself, and the rest as one text of the given path."""
+    files = [match for piece in output if isinstance(piece, File) for match in matches_of(piece.path)]
+    files = unique(f"{os.path.realpath(os.path.dirname(file))}/{os.path.basename(file)}" for file in filter(os.path.isfile, files))
+    rest = "".join(texts_of([piece for piece in output if not isinstance(piece, File)], is_run=True))
+    return [source for source in (*(Place(file, read_text(file)) for file in files), Place(path, rest)) if source.text]
 
 
 def read_sources(word: str, scope: Scope) -> list[Place]:
@@ -1437,67 +1470,56 @@ def read_sources(word: str, scope: Scope) -> list[Place]:
 
 def paths_of(word: str, scope: Scope) -> list[str]:
     """The absolute paths that a word may name. One with an unknown head is looked up in every folder met."""
-    folders, words = scope.folders, [word]
+    folders, words = scope.folders, [os.path.expanduser(word)]
     if word.startswith(UNKNOWN) and ("/" in word or not word.strip(UNKNOWN)):
-        folders, words = list(scope.process.folders_met), [word.lstrip(UNKNOWN + "/")]
-    elif word.startswith("~"):
-        is_own = word.partition("/")[0] == "~"
-        words = [home + word[1:] for home in scope.values("HOME")] if is_own else [os.path.expanduser(word)]
+        folders, words = list(scope.folders_met), [word.lstrip(UNKNOWN + "/")]
+    elif word.partition("/")[0] == "~":
+        words = [home + word[1:] for home in scope.values("HOME")]
     paths = unique(os.path.normpath(os.path.join(folder, each)) for folder in folders for each in words)
-    return [REMOTE + path.removeprefix(REMOTE) for path in paths] if scope.process.is_remote else paths
+    return [REMOTE + path.removeprefix(REMOTE) for path in paths] if REMOTE in scope.folders_met else paths
 
 
 def matches_of(path: str) -> list[str]:
-    """What a path matches on disk if it is a glob or partly unknown, or else the path."""
-    if not any(char in path for char in "*?[" + UNKNOWN) or os.path.exists(path):
+    """What a path matches on disk if it is a glob, or else the path."""
+    if not any(char in path for char in "*?[") or os.path.exists(path):
         return [path]
     from glob import glob
 
-    pattern = as_glob(path)
-    # Brackets may be part of a folder's name.
-    patterns = unique([pattern, pattern.replace("[", "[[]")])
-    return sorted(match for each in patterns for match in glob(each, recursive=True)) or [path]
+    patterns = unique([path, path.replace("[", "[[]")])  # Brackets may be part of a folder's name.
+    return sorted(match for pattern in patterns for match in glob(pattern, recursive=True)) or [path]
 
 
 def content_of(word: str, scope: Scope) -> Output:
-    """What a file may hold by now. A name that is wholly unknown stands for each file of a subfolder, and no others."""
-    if word == "-" or word.startswith(DESCRIPTORS):
+    """What a file may hold by now."""
+    if word == "-" or word.startswith(("/dev/fd/", "/dev/std", "/proc/self/")):  # On disk, those are the hook's own.
         return scope.input
-    folder, name = os.path.split(word)
-    is_vague = not name.strip(UNKNOWN) and (folder in ("", ".") or folder.startswith(("/", "~", UNKNOWN)))
-    walk, paths = scope.walk, paths_of(word, scope)
-    if scope.process.is_remote:
-        paths += [original for path in paths for original in originals_of(path, walk)]
-    on_disk = [walk.files.setdefault(path, File(path)) for path in paths if not (is_vague or path.startswith("/dev/"))]
+    walk, paths, name = scope.walk, paths_of(word, scope), os.path.basename(word)
+    # On another machine, a path may be a local file of that name, or lie within a local folder.
+    for source, target in walk.sent if REMOTE in scope.folders_met else ():
+        names = paths[0].split("/")
+        paths += [source] if name == target or fits(name, os.path.basename(source)) else []
+        paths += [os.path.join(source, *names[at:]) for at in range(1, len(names))]
+    for path in paths:
+        walk.use(path)
+    globs = [as_glob(path) if is_specific(path, scope) else path for path in paths if not path.startswith("/dev/")]
+    on_disk = [walk.files.setdefault(path, File(path)) for path in globs]
     return [*on_disk, *(piece for path in paths for piece in walk.writes.get(path, ()))]
 
 
-def originals_of(path: str, walk: Walk) -> Iterator[str]:
-    """The local files that the call may have copied to a path on another machine: by name, or within a folder."""
-    names = path.split("/")
-    for source, target in walk.sent:
-        if names[-1] in (os.path.basename(source), os.path.basename(target)) or fits(names[-1], source.split("/")[-1]):
-            yield os.path.join(os.path.dirname(source), names[-1]) if "*" in source else source
-        yield from (os.path.join(source, *names[at:]) for at in range(1, len(names)))
+def is_specific(path: str, scope: Scope) -> bool:
+    """Whether enough of a path is known for the rest to stand for any name: scripts/$x or deploy-$x, but not ./$x."""
+    known = path.partition(UNKNOWN)[0]
+    is_within = known.endswith(("/", "-", "_")) and any(known.startswith(f"{each}/") for each in scope.folders_met)
+    return is_within and known[:-1] not in scope.folders_met
 
 
 def write_to(word: str, output: Output, scope: Scope) -> None:
     # One unknown name looks like any other, so it is taken for the file that is run later only if it gets a script.
     is_script = any(isinstance(piece, str) and piece.startswith("#!") for piece in output)
-    if word != "/dev/null" and (is_script or os.path.basename(word).strip(UNKNOWN)):
-        for path in paths_of(word, scope):
-            pieces = scope.walk.writes.setdefault(path, [])
-            new = [piece for piece in output if piece not in pieces]
-            pieces += new
-            if path in scope.walk.files and not all(isinstance(piece, Derived) for piece in new):
-                scope.walk.rewrites += 1
-
-
-def temporary_path(scope: Scope) -> str:
-    """A path that no disk has. One place in a file always gets the same, so that walking it again changes nothing."""
-    path = f"/dev/null/{id(scope.walk.place) if scope.walk.place else len(scope.walk.writes)}"
-    scope.walk.writes.setdefault(path, [])
-    return path
+    is_lost = word == "/dev/null" or not (is_script or os.path.basename(word).strip(UNKNOWN))
+    for path in [] if is_lost else paths_of(word, scope):
+        scope.walk.writes.setdefault(path, {}).update(dict.fromkeys(output))
+        scope.walk.learn(path, essentials_of(output, scope))
 
 
 def folders_above(folder: str) -> list[str]:
@@ -1507,8 +1529,8 @@ def folders_above(folder: str) -> list[str]:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# The walk through segments. Takes a shell call, and gives its findings through `gated_calls`. Whatever holds more commands hands text back to
-# `walk_text`, or words to `walk_words`. Each step returns what it may print, because that may be run too.
+# The walk through segments. Takes a shell call, and gives its findings (`gated_calls`). Whatever holds more commands
+# hands text back to `walk_text`, or words to `walk_words`. Each step returns what it may print, which may be run too.
 
 
 def gated_calls(call: ShellCall) -> list[Finding]:
@@ -1519,67 +1541,50 @@ def gated_calls(call: ShellCall) -> list[Finding]:
 
 
 def walk_call(call: ShellCall, programs: Programs) -> list[Finding]:
-    global re, partial  # Only now is their cost due.
-    import re
-    from functools import partial
-
-    walk, folder = Walk(call.command, programs), os.path.abspath(call.folder)
-    roots = [each for each in folders_above(folder) if os.path.exists(os.path.join(each, ".git"))]
-    scope = Scope(walk, Process([folder, *roots[:1]]), {}, [folder])
+    import_for_walking()
+    walk, folder = Walk(call.command), os.path.realpath(call.folder)
+    scope = Scope(walk, programs, folder)
+    scope.folders_met[next((each for each in folders_above(folder) if os.path.exists(f"{each}/.git")), folder)] = None
     try:
         guard_folders([folder], scope)
-        walk_text(call.command, scope)
-        for (text, _), (trap_scope, walk.place, walk.entry) in list(walk.traps.items()):  # It sees what came later.
+        walk_text(call.command, scope.inner())
+        for (text, *_), trap_scope in list(walk.traps.items()):  # A trap sees what was set after it.
             walk_text(text, trap_scope)
     except (PastLimit, Deadline, RecursionError) as error:
-        gate_past_limit(call.command, TOO_DEEP if isinstance(error, RecursionError) else str(error), walk, True)
+        gate_past_limit(call.command, TOO_DEEP if isinstance(error, RecursionError) else str(error), scope, True)
     return walk.findings
 
 
 def walk_text(text: str, scope: Scope, place: Place | None = None) -> Output:
-    key = (text, place.path, place.first_line) if place else (text, "", 0)
-    if key not in scope.walk.parsed:
-        scope.walk.parsed[key] = read_segments(text, 0, place)
-    return walk_body(scope.walk.parsed[key], scope)
+    parsed, key = scope.walk.parsed, (text, place.path, place.first_line) if place else text
+    return walk_body(parsed.get(key) or parsed.setdefault(key, read_segments(text, 0, place)), scope)
 
 
 def walk_body(segments: list[Segment], scope: Scope) -> Output:
     output: Output = []
     for segment in segments:
-        walk, outer_place, outer_input = scope.walk, scope.walk.place, scope.input
-        walk.place = segment.place or outer_place
-        sinks = redirect(segment.redirections, scope) if segment.redirections else []
+        outer_input, scope.place = scope.input, segment.place or scope.place
+        scope.is_coarse = scope.place is not None and len(scope.place.text) > 32000
+        sinks = [sink for redirection in segment.redirections for sink in redirect(*redirection, scope)]
         printed = SEGMENT_WALKERS[segment.kind](segment, scope)
         for target in sinks:
             write_to(target, printed, scope)
         output += [] if sinks else printed
-        walk.place = outer_place
-        if segment.words != [["exec"]]:
-            scope.input = outer_input
+        scope.input = scope.input if segment.words == [["exec"]] else outer_input
     return output
 
 
-def redirect(redirections: list[Redirection], scope: Scope) -> list[str]:
+def redirect(descriptor: str, operator: str, target: Word, scope: Scope) -> list[str]:
     """Set a segment's input, to which every descriptor adds. Returns the files that its output goes to."""
-    sinks = []
-    for each in redirections:
-        values = [value.replace(BREAK, " ") for value in values_of(each.target, scope)]
-        if each.operator.startswith("<<"):
-            scope.input = [*(scope.input if each.descriptor else ()), *(value + "\n" for value in values)]
-            continue
-        guard_folders(values, scope)
-        if each.operator in ("<", "<>"):
-            content = [piece for value in values for piece in content_of(value, scope)]
-            scope.input = scope.input + content if each.descriptor else content
-        elif each.operator != "<&" and each.descriptor in ("", "1"):
-            sinks += [value for value in values if value not in ("1", "/dev/stdout")]
-    return sinks
-
-
-def walk_group(group: Segment, scope: Scope) -> Output:
-    for word in group.words:
-        values_of(word, scope)
-    return walk_body(group.body, scope)
+    values = [value.replace(BREAK, " ") for value in values_of(target, scope)]
+    kept = scope.input if descriptor else []
+    guard_folders([] if operator.startswith("<<") else values, scope)
+    if operator.startswith("<<"):
+        scope.input = [*kept, *(value + "\n" for value in values)]
+    elif operator in ("<", "<>"):
+        scope.input = [*kept, *(piece for value in values for piece in content_of(value, scope))]
+    is_output = not operator.startswith("<") and descriptor in ("", "1")
+    return [value for value in values if is_output and value not in ("1", "/dev/stdout")]
 
 
 def walk_aside(segments: list[Segment], inner: Scope) -> Output:
@@ -1592,8 +1597,7 @@ def walk_aside(segments: list[Segment], inner: Scope) -> Output:
 
 
 def walk_branch(branch: Segment, scope: Scope) -> Output:
-    inner = scope.inner()
-    output = walk_aside(branch.body, inner)
+    output = walk_aside(branch.body, inner := scope.inner())
     scope.join([scope, inner])
     return output
 
@@ -1610,94 +1614,98 @@ def walk_pipeline(pipeline: Segment, scope: Scope) -> Output:
 def walk_loop(loop: Segment, scope: Scope) -> Output:
     """Walk a loop's body, and once more if the first round changed what it sees."""
     items = [field for word in loop.words for fields in fields_of(word, scope) for field in fields]
-    guard_folders(items, scope)
-    if loop.name:
-        scope.assign(loop.name, items or [UNKNOWN], keeps_all=True)
-    state, own_locals, arguments = scope.state(), dict(scope.frames[-1] if scope.frames[1:] else {}), scope.arguments
+    scope.assign(loop.name, items or [UNKNOWN], keeps_all=True)
+    first, arguments = Visit(scope), scope.arguments
+    first.used = scope.walk.used
     output = walk_branch(loop, scope)
-    if scope.arguments != arguments:
-        scope.arguments = shifted(scope.arguments, UNKNOWN)
-    elif scope.state() == state and all(scope.frames[-1][name] == values for name, values in own_locals.items()):
-        return output
-    return unique(output + walk_branch(loop, scope))
+    scope.arguments = arguments if scope.arguments == arguments else shifted(scope.arguments, UNKNOWN, scope)
+    is_same = (scope.arguments, scope.folders) == (arguments, first.folders) and not first.is_outdated()
+    return output if is_same else unique(output + walk_branch(loop, scope))
 
 
 def walk_choice(choice: Segment, scope: Scope) -> Output:
     """Walk the arms of a case or an if, but those that the arguments rule out."""
-    subject = values_of(choice.words[0], scope) if choice.words else []
+    subject = subject_of(choice.words[0], scope) if choice.words else []
     output: Output = []
-    ends, falls_in = [], False
+    ends, falls_in = [scope], False
     for arm in choice.body:
         output += walk_body(arm.condition, scope)
-        patterns = [value for word in arm.words for value in values_of(word, scope)]
-        outcomes = outcomes_of(subject, patterns, scope) if choice.words else outcomes_of_test(arm.condition, scope)
+        outcomes = outcomes_of(subject, arm.words, scope) if subject else outcomes_of_test(arm.condition, scope)
         if True in outcomes or falls_in:
             ends.append(scope.inner())
             output += walk_aside(arm.body, ends[-1])
             falls_in = arm.falls_through
-        if False not in outcomes and not falls_in:
+        if False not in outcomes and not any(each.falls_through for each in choice.body):
             break
-    scope.join([scope, *ends])
+    scope.join(ends)
     return output
 
 
-def outcomes_of(subject: list[str], patterns: list[str], scope: Scope) -> set[bool]:
+def subject_of(word: Word, scope: Scope) -> list[str]:
+    values = values_of(word, scope)
+    if scope.literals.issuperset(values) and UNKNOWN not in "".join(values):
+        scope.walk.subjects.update(part.name for part in word if isinstance(part, Expansion))
+    return values
+
+
+def outcomes_of(subject: list[str], words: list[Word], scope: Scope) -> set[bool]:
     """Whether a subject may match, and may not. Both hold unless it is, in a file, nothing but literal arguments."""
-    is_literal = scope.walk.place and scope.process.literals.issuperset(subject)
-    if not is_literal or any(char in "".join(subject + patterns) for char in "([" + UNKNOWN):
+    choices = [values_of(word, scope) for word in words]
+    patterns, text = [values[0] for values in choices], "".join(itertools.chain(subject, *choices))
+    is_literal = scope.place and scope.literals.issuperset(subject) and not any(values[1:] for values in choices)
+    if not is_literal or UNKNOWN in text or any(char in "".join(patterns) for char in "(["):
         return {True, False}
-    outcomes = {value in patterns for value in subject}
     is_glob_match = any(fits(value.lower(), pattern.lower()) for value in subject for pattern in patterns)
-    return outcomes | {True} if is_glob_match else outcomes
+    return {value in patterns for value in subject} | ({True} if is_glob_match else set())
 
 
 def outcomes_of_test(condition: list[Segment], scope: Scope) -> set[bool]:
     """The same for the condition of an if, where only [ X = Y ] and [ X != Y ] are followed."""
-    words = condition[0].words if len(condition) == 1 and condition[0].kind == "command" else []
-    words = words[:-1] if words[-1:] == [["]"]] else words
+    words = [word for word in condition[0].words if word != ["]"]] if len(condition) == 1 else []
     if len(words) != 4 or words[0] not in (["["], ["[["], ["test"]) or words[2] not in (["="], ["=="], ["!="]):
         return {True, False}
-    patterns = values_of(words[3], scope)
-    outcomes = outcomes_of(values_of(words[1], scope), patterns, scope) if len(patterns) == 1 else {True, False}
+    outcomes = outcomes_of(subject_of(words[1], scope), words[3:], scope)
     return {not outcome for outcome in outcomes} if words[2] == ["!="] else outcomes
 
 
 def walk_definition(function: Segment, scope: Scope) -> Output:
     """In a file, a function counts once it is reached. In the command itself, it counts at once."""
-    definitions = scope.process.functions.setdefault(function.name, [])
-    if function not in definitions:
-        definitions.append(function)
-        scope.process.version = object()
+    known = scope.functions.get(function.name, [])
+    scope.functions[function.name] = unique([*known, function])
     scope.sure_functions |= {function.name}
-    if not scope.walk.place:
-        walk_function(function, [ANY_WORDS], scope.inner())
+    scope.walk.learn(function.name, [] if function in known else [function])
+    if not scope.place:
+        walk_function(function.name, [ANY_WORDS], scope.inner())
     return []
 
 
-def walk_function(function: Segment, arguments: list[str], scope: Scope) -> Output:
-    def step(arguments: list[str], scope: Scope) -> Output:
-        inner = scope.inner()
-        inner.frames, inner.arguments = [*scope.frames, {}], [arguments]
-        output = walk_aside(function.body, inner)
-        scope.folders = inner.folders
+def walk_function(name: str, arguments: list[str], scope: Scope) -> Output:
+    def step(function: Segment, _: list[str], inner: Scope) -> Output:
+        inner.frames = [*inner.frames, {}]
+        output = walk_body(function.body, inner) if inner.place else walk_aside(function.body, inner)
+        scope.walk.used.difference_update(inner.frames[-1])
         return output
 
-    return visit((function, scope.process), None, arguments, scope, step)
+    scope.walk.use(name)
+    # Where several files define a name, as with main, a file means its own.
+    functions = scope.functions.get(name, [])
+    own = [each for each in functions if each.place and scope.place and each.place.path == scope.place.path]
+    return [piece for each in own or functions for piece in visit(each, None, arguments, scope, functools.partial(step, each))]
 
 
 def walk_command(command: Segment, scope: Scope) -> Output:
     """Walk a simple command, once for each list of words that it may expand to."""
     first = command.words[0][0] if command.words and command.words[0] else ""
-    scope.feeds_launcher = isinstance(first, str) and first in scope.walk.programs.launcher_names
-    variants = combinations([fields_of(word, scope) for word in command.words], [ANY_WORDS])
-    names = [walk_assignment(each, scope, is_local=first in LOCAL_DECLARATIONS) for each in command.assignments]
+    scope.feeds_shell = first in ("eval", "sh", "bash", "zsh", "ssh")
+    choices = [fields_of(word, scope) for word in command.words]
+    is_data = first in scope.programs.data["data_only"] and first not in scope.programs.data["copiers"]
+    variants = combinations([[[*itertools.chain(*each)]] for each in choices] if is_data else choices, [ANY_WORDS])
+    names = [walk_assignment(word, array, scope, first in LOCAL_DECLARATIONS) for word, array in command.assignments]
     if not command.words:
         return [] if command.assignments else scope.input  # $(< file) prints the file.
-    if len(variants) == 1:
-        output = invoke(words_of(command, variants[0], scope), scope)
-    else:
-        ends = [scope.inner() for _ in variants]
-        output = [piece for way, end in zip(variants, ends) for piece in invoke(words_of(command, way, end), end)]
+    ends = [scope.inner() for _ in variants] if variants[1:] else [scope]
+    output = [piece for variant, end in zip(variants, ends) for piece in invoke(words_of(command, variant, end), end)]
+    if variants[1:]:
         scope.join(ends)
     for name in names if first not in DECLARATIONS else ():  # They held for this command alone.
         scope.assign(name, scope.usual(name, ""))
@@ -1705,72 +1713,58 @@ def walk_command(command: Segment, scope: Scope) -> Output:
 
 
 def invoke(words: list[str], scope: Scope) -> Output:
-    """Walk a command as the shell finds it: an alias, a function, or else a builtin or a program."""
-    while words[:1] == [ANY_WORDS]:
-        words = words[1:]
-    if not words:
-        return [UNKNOWN]
-    name, arguments, process = words[0], words[1:], scope.process
-    output: Output = []
-    is_computed = UNKNOWN in name and name.strip(UNKNOWN)
-    for each in [each for each in process.functions if fits(each, as_glob(name))] if is_computed else [name]:
-        for function in list(process.functions.get(each, ())):
-            output += walk_function(function, arguments, scope)
-    if name not in scope.sure_functions or name in scope.walk.unset_names:
-        output += walk_words(words, scope)
-    process.last_word = words[-1]
+    """Walk a command as the shell finds it: a function, or else a builtin or a program."""
+    guard_folders(words, scope)
+    name, *arguments = list(itertools.dropwhile(ANY_WORDS.__eq__, words)) or [UNKNOWN]
+    is_computed = UNKNOWN in name and name.strip(UNKNOWN) and "=" not in name
+    names = [each for each in scope.functions if fits(each, as_glob(name))] if is_computed else [name]
+    output = [piece for each in names for piece in walk_function(each, arguments, scope)]
+    if name not in scope.sure_functions or name in scope.walk.unset:
+        output += walk_words([name, *arguments], scope)
+    scope.frames[0]["_"] = [name, *arguments][-1:]
     return output
 
 
-def walk_bad_syntax(segment: Segment, scope: Scope) -> Output:
-    """Walk each stretch of a line where a command may start, as if it had no quotes and asked for no help."""
-    walk, scope.walk.doubt = scope.walk, segment.name
-    text = re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", segment.text))
-    commands = [[word for word in piece.split() if word not in KEYWORDS] for piece in re.split(r"[;&|(){}`]", text)]
-    for words in commands + written_calls(segment.text, walk.programs):
-        guard_folders(words, scope)
-        invoke([word for word in words if word not in HELP_WORDS], scope)
-    walk.doubt = ""
-    return []
-
-
-def walk_past_limit(segment: Segment, scope: Scope) -> Output:
-    gate_past_limit(segment.text, segment.name, scope.walk, len(segment.text) >= MAX_FILE_BYTES // 4)
+def walk_unreadable(segment: Segment, scope: Scope) -> Output:
+    """In bad syntax, walk each stretch where a command may start, as if it had no quotes and asked for no help."""
+    inner, text = scope.inner(), str(segment.words[0][0])
+    if segment.name != BAD_SYNTAX:
+        gate_past_limit(text, segment.name, scope, is_unsearched=len(text.encode()) >= MAX_FILE_BYTES - SNIFFED_BYTES)
+        return []
+    inner.doubt, plain = BAD_SYNTAX, re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", text))
+    for words in [piece.split() for piece in re.split(r"[;&|(){}`\n]", plain)] + written_calls(text, scope.programs):
+        invoke([word for word in words if word not in HELP_WORDS | KEYWORDS], inner)
     return []
 
 
 SEGMENT_WALKERS: dict[str, Callable[[Segment, Scope], Output]] = {
     "command": walk_command,
-    "group": walk_group,
-    "branch": walk_branch,
+    "group": lambda group, scope: walk_body(group.body, scope),  # Surely runs.
+    "branch": walk_branch,  # May run.
     "subshell": lambda subshell, scope: walk_aside(subshell.body, scope.inner()),
     "pipeline": walk_pipeline,
     "loop": walk_loop,
-    "choice": walk_choice,
+    "choice": walk_choice,  # Its body is the arms of a case or an if.
     "function": walk_definition,
-    "bad syntax": walk_bad_syntax,
-    "past limit": walk_past_limit,
+    "unreadable": walk_unreadable,  # Its one word is the text, and its name the reason.
 }
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Expansion. Takes a word. Gives each text that it may stand for (`values_of`), or each list of arguments (`fields_of`). Its
-# substitutions are walked on the way.
+# Expansion. Takes a word, and gives each text that it may stand for (`values_of`) or each list of arguments
+# (`fields_of`). Its substitutions are walked on the way.
 
 BLANKS_TO_BREAKS = str.maketrans(" \t\n", BREAK * 3)
 
 
 def words_of(command: Segment, variant: list[list[str]], scope: Scope) -> list[str]:
     """A command's words. After a provider's name, an expansion that could pass for help, or hide a --, is marked."""
-    words = [field for fields in variant for field in fields]
-    guard_folders(words, scope)
-    if HELP_WORDS.isdisjoint(words):
-        return words
-    words = []
+    words: list[str] = []
+    has_help = not all(map(HELP_WORDS.isdisjoint, variant))
     for word, fields in zip(command.words, variant):
-        expansions = [part for part in word if isinstance(part, Expansion)]
+        expansions = [part for part in word if isinstance(part, Expansion)] if has_help else []
         is_doubtful = any(not part.quoted or (HELP_WORDS & {*fields} and not part.is_list()) for part in expansions)
-        words += [ANY_WORDS, *fields] if is_doubtful and scope.walk.programs.named_in(" ".join(words)) else fields
+        words += [ANY_WORDS, *fields] if is_doubtful and scope.programs.named_in(" ".join(words)) else fields
     return words
 
 
@@ -1780,112 +1774,96 @@ def fields_of(word: Word, scope: Scope) -> list[list[str]]:
     is_bare = any(isinstance(part, Expansion) and not part.quoted for part in word)
     is_list = any(isinstance(part, Expansion) and part.is_list() for part in word)
     unknown = ANY_WORDS if is_bare or is_list else UNKNOWN
-    choices = []
-    for value in values_of(word, scope, splits=True):
-        fields = [field for field in value.split(BREAK) if field or not (is_bare or (is_list and not value))]
-        choices.append([unknown if field and not field.strip(UNKNOWN) else field for field in fields])
-    return choices
+    lists = [value.split(BREAK) if value or not is_list else [] for value in values_of(word, scope, splits=True)]
+    lists = [list(filter(None, fields)) for fields in lists] if is_bare else lists
+    return [[unknown if field and not field.strip(UNKNOWN) else field for field in fields] for fields in lists]
 
 
 def values_of(word: Word, scope: Scope, splits: bool = False) -> list[str]:
     choices = []
     for part in word:
-        if isinstance(part, str):
-            choices.append([part])
-            continue
-        values = unique(expand_parameter(part, scope) if part.body is None else substitute(part, scope))
-        choices.append([each.translate(BLANKS_TO_BREAKS) for each in values] if splits and not part.quoted else values)
+        values = [part] if isinstance(part, str) else unique(expand(part, scope))
+        is_split = splits and isinstance(part, Expansion) and not part.quoted
+        choices.append([value.translate(BLANKS_TO_BREAKS) for value in values] if is_split else values)
     return concatenations(choices)
 
 
-def substitute(expansion: Expansion, scope: Scope) -> list[str]:
-    output = walk_aside(expansion.body or [], scope.inner())
-    if expansion.name == "$(":
-        return printed_values(output, scope)
-    path = temporary_path(scope)
-    write_to(path, output, scope)
-    return [path]
-
-
 def printed_values(output: Output, scope: Scope) -> list[str]:
-    texts = [text_of(piece, scope.feeds_launcher).rstrip("\n") or UNKNOWN for piece in output]
-    return capped(texts or [UNKNOWN], scope)
+    return capped([text.rstrip("\n") or UNKNOWN for text in texts_of(output or [""], scope.feeds_shell)], scope)
 
 
-def expand_parameter(expansion: Expansion, scope: Scope) -> list[str]:
-    name, operator, literals = expansion.name, expansion.operator, scope.process.literals
-    operands = values_of(expansion.operand, scope)
+def expand(expansion: Expansion, scope: Scope) -> list[str]:
+    if expansion.body is not None:
+        output = walk_aside(expansion.body, scope.inner())
+        if expansion.name == "<(":
+            write_to(path := f"/dev/null/{id(expansion)}", output, scope)
+        return [path] if expansion.name == "<(" else printed_values(output, scope)
+    operator, operands = expansion.operator, values_of(expansion.operand, scope)
     values_of(expansion.index, scope)
-    edit = "" if operator else operands[0]
-    if name == "!":  # The keys of an array, or another variable.
-        others = scope.values(edit.partition("[")[0])
-        return any_part(others, scope) if "[" in edit else [value for other in others for value in scope.values(other)]
-    if name in ("@", "*") or expansion.index in (["@"], ["*"]):
-        lists = scope.arguments if name in ("@", "*") else [value.split(BREAK) for value in scope.values(name)]
-        offset = str(int(edit[1:]) - 1) if name in ("@", "*") and edit[1:].isdecimal() else UNKNOWN
-        values = [
-            (BREAK if expansion.is_list() else " ").join(each) for each in shifted(lists, offset if edit else "0")
-        ]
-    else:
-        values = plain_values(name, scope)
-        values = [element for value in values for element in value.split(BREAK)] if expansion.index else values
-        values = values + any_part(values, scope) if edit and not edit.startswith(("?", ":?")) else values
+    values = parameter_values(expansion, "" if operator or operands[0].startswith(("?", ":?")) else operands[0], scope)
     if operator.endswith("+"):
         return [*operands, ""]
-    if operator and literals.issuperset(values) and not any(UNKNOWN in value for value in values):
-        literals.update(operands)
+    if operator and scope.literals.issuperset(values) and UNKNOWN not in "".join(values):
+        scope.literals.update(operands)
         values = [value for value in values if value] + (operands if "" in values else [])
     elif operator:  # Unquoted, an unknown value could be no word at all, and the default rules that out.
         values = [value for value in values if value and (value != UNKNOWN or expansion.quoted)] + operands
     if operator.endswith("="):
-        scope.assign(name, values)
+        scope.assign(expansion.name, values)
     return values
 
 
-def plain_values(name: str, scope: Scope) -> list[str]:
+def parameter_values(expansion: Expansion, edit: str, scope: Scope) -> list[str]:
+    """What a parameter may hold, after its index and the edit that follows it."""
+    name = expansion.name
+    if name == "!":  # Another variable, or the keys of an array.
+        others = scope.values(edit.partition("[")[0])
+        return any_part(others, scope) if "[" in edit else [value for other in others for value in scope.values(other)]
+    if name in ("@", "*") or expansion.index in (["@"], ["*"]):
+        values = scope.arguments if name in ("@", "*") else scope.values(name)
+        count = str(int(edit[1:]) - 1) if name in ("@", "*") and edit[1:].isdecimal() else UNKNOWN
+        values = shifted(values, count, scope) if edit else values
+        return values if expansion.is_list() else [value.replace(BREAK, " ") for value in values]
     if name in ("0", "BASH_SOURCE"):
-        return [scope.walk.place.path] if scope.walk.place else scope.values("0")
-    if name in ("_", "PWD"):
-        return [scope.process.last_word] if name == "_" else scope.folders
-    if not name.isdecimal():
-        return scope.values(name)
-    values = []
-    for words in scope.arguments:
-        values += [UNKNOWN, *words] if ANY_WORDS in words[: int(name)] else words[int(name) - 1 : int(name)] or [""]
-    scope.process.literals.update(values)
-    return values
+        values = [scope.place.path] if scope.place and name != "0" else [scope.script]
+    elif name.isdecimal():
+        values = [value.partition(BREAK)[0] for value in shifted(scope.arguments, str(int(name) - 1), scope)]
+    else:
+        values = scope.folders if name == "PWD" else scope.values(name)
+    scope.literals.update(values if name.isdecimal() or name == "BASH_SOURCE" else ())
+    values = [element for value in values for element in value.split(BREAK)] if expansion.index else values
+    return values + any_part(values, scope) if edit else values
 
 
-def shifted(lists: list[list[str]], count: str) -> list[list[str]]:
+def shifted(values: list[str], count: str, scope: Scope) -> list[str]:
     """Lists of words without their first few. A count that is not literal may be any."""
+    lists = [value.split(BREAK) for value in values]
     if count.isdecimal() and not any(ANY_WORDS in words[: int(count)] for words in lists):
-        return [words[int(count) :] for words in lists]
-    return [list(each) for each in unique(tuple(words[at:]) for words in lists for at in range(len(words) + 1))]
+        return [BREAK.join(words[int(count) :]) for words in lists]
+    return capped([BREAK.join(words[at:]) for words in lists for at in range(len(words), -1, -1)], scope)
 
 
-def walk_assignment(assignment: Assignment, scope: Scope, is_local: bool) -> str:
-    """Walk NAME=VALUE, NAME+=VALUE, NAME[KEY]=VALUE or NAME=(ELEMENTS), and return the name."""
-    texts = [value.replace(BREAK, " ") for value in values_of(assignment.word, scope)]
+def walk_assignment(word: Word, array: list[Word] | None, scope: Scope, is_local: bool) -> str:
+    """Walk NAME=VALUE, NAME+=VALUE, NAME[KEY]=VALUE or NAME=(ARRAY), and return the name."""
+    texts = [value.replace(BREAK, " ") for value in values_of(word, scope)]
     target, values = texts[0].partition("=")[0], [text.partition("=")[2] for text in texts]
     name, _, key = target.rstrip("+]").partition("[")
-    if assignment.elements is not None:
-        variants = combinations([fields_of(element, scope) for element in assignment.elements], [ANY_WORDS])
-        values = [BREAK.join(field for fields in variant for field in fields) for variant in variants]
+    if array is not None:
+        variants = combinations([fields_of(element, scope) for element in array], [ANY_WORDS])
+        values = [BREAK.join(itertools.chain(*variant)) for variant in variants]
     guard_folders(values, scope)
     if target.endswith("+"):
-        glue = "" if assignment.elements is None else BREAK
+        glue = "" if array is None else BREAK
         values = concatenations([[old + glue if old else "" for old in scope.values(name)], values])
-    if key or "]=" in values[0]:  # Keys and values alike may be picked.
-        values = values + any_part([key, *values], scope)
-    if is_local and len(scope.frames) > 1:
+    if is_local:
         scope.frames[-1].setdefault(name, [])
-    scope.assign(name, values)
+    scope.assign(name, values + any_part([key, *values], scope) if key or "]=" in values[0] else values)
     return name
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Programs. Takes the words of a command, through `walk_words`. Hands them to the gate, a builtin, a launcher or a script, or else
-# to the rule for calls that are written out.
+# Programs. Takes the words of a command (`walk_words`), and hands them to the gate, a builtin, a script or a launcher,
+# or else to the rule for calls that are written out.
 
 
 def walk_words(words: list[str], scope: Scope) -> Output:
@@ -1898,62 +1876,41 @@ def walk_words(words: list[str], scope: Scope) -> Output:
 
 
 def walk_program(word: str, arguments: list[str], scope: Scope) -> Output:
-    name, programs = program_name(word).strip(UNKNOWN), scope.walk.programs
-    if gate(name, arguments, scope.walk):
+    name, programs = program_name(word).strip(UNKNOWN), scope.programs
+    if gate(name, arguments, scope):
         return []
     sources = read_sources(word, scope) if "/" in word else []
-    if sources:
-        output = [piece for source in sources for piece in walk_executable(source, arguments, scope)]
-    else:
-        output = output_of(name, arguments, scope)
+    output = [piece for source in sources for piece in walk_executable(source, arguments, scope)]
+    output = output if sources else Tool(name, arguments, scope).output()
     if launcher := programs.launcher(name):
         return walk_launcher(launcher, arguments, output, scope)
-    if not (sources or name in BUILTINS or programs.lists("data_only", [name, *arguments[:1]])):
-        walk_unknown_program(name, arguments, scope)
+    if not (sources or name in TOOLS or name in scope.functions or programs.lists("data_only", [name, *arguments[:1]])):
+        # A program with no row may run a call that is written out among its arguments, or a function that they name.
+        gate_arguments(arguments, scope)
+        for at, argument in enumerate(arguments):
+            if argument in scope.functions and name not in programs.data["everyday"]:
+                walk_function(argument, arguments[at + 1 :] or [ANY_WORDS], scope.inner())
     return output
-
-
-def walk_unknown_program(name: str, arguments: list[str], scope: Scope) -> None:
-    """A program with no row may run a call that is written out among its arguments, or a function that they name."""
-    gate_arguments(arguments, scope.walk)
-    for at, word in enumerate(arguments if name not in scope.walk.programs.data["everyday"] else ()):
-        for function in list(scope.process.functions.get(word, ())):
-            walk_function(function, arguments[at + 1 :] or [ANY_WORDS], scope.inner())
 
 
 def walk_executable(source: Place, arguments: list[str], scope: Scope) -> Output:
     """Walk a file that is run by its path, in the language of its #! line or, with none, of its suffix."""
-    programs = scope.walk.programs
-    if source.text.startswith("#!"):
-        words = source.text[2:SNIFFED_BYTES].partition("\n")[0].split()
-        rows = [row for word in words if (row := programs.launcher(program_name(word)))]
-        is_shell, language = any("inline" in row.fields for row in rows), "".join([row.language for row in rows][-1:])
-    else:
-        language = programs.language_of(source.path)
-        is_shell = not (language or source.path.endswith(tuple(programs.data["other_languages"])))
-    if is_shell:
+    programs, words = scope.programs, source.text[:SNIFFED_BYTES].partition("\n")[0].split()
+    rows = [row for word in words if source.text.startswith("#!") and (row := programs.launcher(program_name(word)))]
+    language = rows[-1].language if rows else programs.language_of(source.path)
+    is_other = source.text.startswith("#!") or language or source.path.endswith(tuple(programs.data["other_languages"]))
+    if not is_other or any("inline" in row.fields for row in rows):
         return walk_script(source, arguments, scope.spawn())
-    if language:
-        walk_code(source, language, arguments, scope)
-    gate_arguments(arguments, scope.walk)
+    walk_code(source, language, arguments, scope)
     return [Derived([*arguments, source.path], scope)]
 
 
 def walk_script(source: Place, arguments: list[str], scope: Scope, is_sourced: bool = False) -> Output:
-    def step(words: list[str], scope: Scope) -> Output:
-        outer, scope.arguments = scope.arguments, [words]
-        output = walk_text(source.text, scope, source if source.path else None)
-        scope.arguments = outer
-        return output
-
     for path in (source.path, os.path.realpath(source.path)) if source.path else ():
-        scope.process.folders_met[os.path.dirname(path)] = None
-    # A script that is sourced leaves its definitions in the process, so another process must walk it again.
-    return visit((source.text, source.path, is_sourced and scope.process), source, arguments, scope, step)
-
-
-# ---------------------------------------------------------------------------------------------------------------------
-# Builtins and tools. Takes a program's name and arguments, through `output_of`. Changes what later commands mean, and gives what it prints.
+        scope.folders_met[os.path.dirname(path)] = None
+    scope.script = scope.script if is_sourced else source.path or "sh"
+    code, place = (source.text, source.path, is_sourced), source if source.path else None
+    return visit(code, source, arguments, scope, lambda _, inner: walk_text(source.text, inner, place))
 
 
 def operands_of(arguments: list[str]) -> list[str]:
@@ -1965,183 +1922,151 @@ def values_after(marks: Container[str], arguments: list[str]) -> list[str]:
     return [value for mark, value in zip(words, words[1:]) if mark in marks]
 
 
-def output_of(name: str, arguments: list[str], scope: Scope) -> Output:
-    programs, words = scope.walk.programs, [name, *arguments[:1]]
-    if name in BUILTINS:
-        return BUILTINS[name](arguments, scope) or []
-    if programs.lists("copiers", words):
-        copy(operands_of(arguments), scope)
-    if programs.lists("lookups", words):
-        return [word + "\n" for word in operands_of(arguments)]
-    if not programs.lists("filters", words):
-        return [Derived(arguments, scope)]
-    files = operands_of(arguments) if name == "cat" or not scope.input else []  # The 5 of head -n 5 is no file.
-    output = [piece for word in files or ["-"] for piece in content_of(word, scope)]
-    return output if name == "cat" else unique([*output, UNKNOWN + "\n"])
+class Tool:
+    """A call of a builtin or a tool that changes what later commands mean, or prints what those may run."""
+
+    def __init__(self, name: str, arguments: list[str], scope: Scope) -> None:
+        self.name, self.arguments, self.operands, self.scope = name, arguments, operands_of(arguments), scope
+
+    def output(self) -> Output:
+        scope, words = self.scope, [self.name, *self.arguments[:1]]
+        if self.name in TOOLS:
+            return TOOLS[self.name](self) or []
+        if scope.programs.lists("copiers", words):
+            self.copy()
+        if scope.programs.lists("lookups", words):
+            return [word + "\n" for word in self.operands]
+        if not scope.programs.lists("filters", words):
+            return [Derived(self.arguments, scope)]
+        files = self.operands if self.name == "cat" or not scope.input else []  # The 5 of head -n 5 is no file.
+        output = [piece for word in files or ["-"] for piece in content_of(word, scope)]
+        return output if self.name == "cat" else unique([*output, UNKNOWN + "\n"])
+
+    def copy(self) -> None:
+        """The target may be a file or a folder, here or on another machine (HOST:PATH)."""
+        *sources, target = self.operands or [""]
+        for source in sources:
+            if ":" in target or target.startswith(UNKNOWN):
+                self.scope.walk.sent += [(path, re.split("[:/]", target)[-1]) for path in paths_of(source, self.scope)]
+            for path in (os.path.join(target, os.path.basename(source)), target) if UNKNOWN not in target else ():
+                write_to(path, content_of(source, self.scope), self.scope)
+
+    def shift(self) -> None:
+        self.scope.arguments = shifted(self.scope.arguments, "".join(self.arguments) or "1", self.scope)
+
+    def set(self) -> None:
+        first = self.arguments.index("--") + 1 if "--" in self.arguments else 0
+        if first or not "".join(self.arguments[:1] or "-").startswith(("-", "+")):
+            self.scope.arguments = [BREAK.join(self.arguments[first:])]
+
+    def declare(self) -> None:
+        """The words that the reader took for no assignment. A function that is exported counts as reached."""
+        for name, equals, value in (word.partition("=") for word in self.operands):
+            if self.name in LOCAL_DECLARATIONS and "-g" not in self.arguments:
+                self.scope.frames[-1].setdefault(name, [""])
+            if self.name == "export" and "-f" in self.arguments:
+                walk_function(name, [ANY_WORDS], self.scope.inner())
+            elif equals and self.name == "alias":  # It is a function that may not hide the program of its name.
+                walk_text(f'true && {name}() {{ {value} "$@"\n}}', self.scope)
+            elif equals:
+                self.scope.assign(name, [value])
+
+    def read(self) -> None:
+        """Each name may get any line of the input, or any part of one. The input of getopts is the arguments."""
+        texts = self.scope.arguments if self.name == "getopts" else texts_of(self.scope.input)
+        lines = re.split("[\n\0]", "\n".join(texts))
+        for name in [*filter(str.isidentifier, self.operands), "OPTARG" if self.name == "getopts" else "REPLY"]:
+            self.scope.assign(name, [*any_part(lines, self.scope), *filter(None, lines)])
+
+    def echo(self) -> Output:
+        """The echo of zsh and dash resolves escapes with no -e."""
+        words = list(itertools.dropwhile(re.compile("-[neE]+").fullmatch, self.arguments))
+        return [" ".join(words).replace("\\n", "\n").replace("\\t", "\t") + ("" if "-n" in self.arguments else "\n")]
+
+    def printf(self) -> Output:
+        """What printf prints, widths aside. It uses its template again while values are left."""
+        variable = "".join(self.arguments[1:2]) if self.arguments[:1] == ["-v"] else ""
+        template, *values = [word for word in self.arguments[2 if variable else 0 :] if word != "--"] or [""]
+        text, *pieces = re.split(r"%[-+ #.\d]*([a-zA-Z])", unescape(template).replace("%%", ""))
+        conversions, head = list(zip(pieces[::2], pieces[1::2])), text
+        for at in range(max(len(values), len(conversions)) if conversions else 0):
+            (letter, tail), value = conversions[at % len(conversions)], "".join(values[at : at + 1])
+            text += head if at and not at % len(conversions) else ""
+            text += {"b": unescape(value), "q": shell_text([value])}.get(letter, value) + tail
+        self.scope.assign(variable, [text] if variable else [])
+        return [] if variable else [text]
+
+    def tee(self) -> Output:
+        for word in self.operands:
+            write_to(word, self.scope.input, self.scope)
+        return self.scope.input
+
+    def find(self) -> Output:
+        """What find prints for -name, or else for -type f, as a glob."""
+        names = values_after(("-name", "-iname"), self.arguments) or (["*"] if "f" in self.operands else [])
+        top = self.arguments[0] if self.arguments[:1] == self.operands[:1] != [] else "."
+        return [os.path.join(top, "**", name) + "\n" for name in names]
 
 
-def change_folder(arguments: list[str], scope: Scope) -> None:
-    """cd. Where the target is missing, the call may have made it, or may go on in the old folder."""
-    target = (operands_of(arguments) or ["~"])[0]
-    paths = [each for path in paths_of(UNKNOWN if target == "-" else target, scope) for each in matches_of(path)]
+def change_folder(target: str, scope: Scope) -> None:
+    """Where the target is missing, the call may have made it, or may go on in the old folder."""
+    paths = paths_of(UNKNOWN if target == "-" else target, scope)
+    paths = [each for path in paths for each in matches_of(as_glob(path) if is_specific(path, scope) else path)]
     present = list(filter(os.path.isdir, paths))
-    scope.process.folders_met.update(dict.fromkeys(present))
+    scope.folders_met.update(dict.fromkeys(present))
     scope.folders = present or unique([*paths[:MAX_VALUES], *filter(os.path.isdir, scope.folders)])
 
 
-def set_arguments(arguments: list[str], scope: Scope) -> None:
-    if "--" in arguments:
-        scope.arguments = [arguments[arguments.index("--") + 1 :]]
-    elif arguments and not arguments[0].startswith(("-", "+")):
-        scope.arguments = [arguments]
-
-
-def shift(arguments: list[str], scope: Scope) -> None:
-    scope.arguments = shifted(scope.arguments, "".join(arguments) or "1")
-
-
-def declare(arguments: list[str], scope: Scope, is_local: bool = False) -> None:
-    """The words that the reader took for no assignment: bare names, quoted assignments and exported functions."""
-    for name, equals, value in (word.partition("=") for word in operands_of(arguments)):
-        if is_local and len(scope.frames) > 1:
-            scope.frames[-1].setdefault(name, [""])
-        if equals:
-            scope.assign(name, [value])
-    if "-f" in arguments and not is_local:
-        walk_unknown_program("export", arguments, scope)
-
-
-def alias(arguments: list[str], scope: Scope) -> None:
-    for name, _, value in (word.partition("=") for word in arguments if "=" in word):
-        walk_text(f'true && {name}() {{ {value} "$@"\n}}', scope)  # It may be the program's own name.
-
-
-def read(arguments: list[str], scope: Scope) -> None:
-    """Each name may get any line of the input, or any part of one."""
-    lines = lines_of(scope.input)
-    for name in [word for word in arguments if word.isidentifier()] or ["REPLY", "MAPFILE"]:
-        scope.assign(name, [*any_part(lines, scope), *lines])
-
-
-def getopts(arguments: list[str], scope: Scope) -> None:
-    scope.assign("OPTARG", [UNKNOWN, *(word for words in scope.arguments for word in words)])
-    scope.assign("".join(arguments[1:2]), [UNKNOWN])
-
-
-def echo(arguments: list[str], _: Scope) -> Output:
-    """The echo of zsh and dash resolves escapes with no -e."""
-    count = next((at for at, word in enumerate(arguments) if word[:1] != "-" or word.strip("-neE")), len(arguments))
-    text, letters = " ".join(arguments[count:]), "".join(arguments[:count])
-    text = unescape(text) if "e" in letters else text.replace("\\n", "\n").replace("\\t", "\t")
-    return [text if "n" in letters else text + "\n"]
-
-
-def printf(arguments: list[str], scope: Scope) -> Output:
-    """What printf prints, widths aside. It uses its template again while values are left."""
-    if arguments[:1] == ["-v"] and len(arguments) > 2:
-        scope.assign(arguments[1], [text_of(printf(arguments[2:], scope)[0])])
-        return [""]
-    template, *values = (arguments[1:] if arguments[:1] == ["--"] else arguments) or [""]
-    head, *conversions = unescape(template).replace("%%", "").split("%")
-    tails = [conversion.lstrip("-+ #.0123456789") for conversion in conversions]
-    printed = []
-    for first in range(0, len(values) or 1, len(tails)) if tails else [0]:
-        printed.append(head)
-        for tail, value in zip(tails, values[first : first + len(tails)] + [""] * len(tails)):
-            printed += [{"b": unescape(value), "q": shell_text([value])}.get(tail[:1], value), tail[1:]]
-    return ["".join(printed)]
-
-
-def tee(arguments: list[str], scope: Scope) -> Output:
-    for word in operands_of(arguments):
-        write_to(word, scope.input, scope)
-    return scope.input
-
-
-def copy(operands: list[str], scope: Scope) -> None:
-    """cp and its like. The target may be a file or a folder, here or on another machine (HOST:PATH)."""
-    *sources, target = operands or [""]
-    for source in sources:
-        if ":" in target.partition("/")[0] or target.startswith(UNKNOWN):
-            scope.walk.sent += [(path, target.rpartition(":")[2]) for path in paths_of(source, scope)]
-        for path in (os.path.join(target, os.path.basename(source)), target) if UNKNOWN not in target else ():
-            write_to(path, content_of(source, scope), scope)
-
-
-def find(arguments: list[str], _: Scope) -> Output:
-    """What find prints for -name, or else for -type f, as a glob."""
-    names = values_after(("-name", "-iname"), arguments) or (
-        ["*"] if "f" in values_after(("-type",), arguments) else []
-    )
-    top = arguments[0] if arguments and not arguments[0].startswith("-") else "."
-    return [os.path.join(top, "**", name) + "\n" for name in names]
-
-
-BUILTINS: dict[str, Callable[[list[str], Scope], Output | None]] = {
-    **{function.__name__: function for function in (shift, alias, read, getopts, echo, printf, tee, find)},
-    **{"cd": change_folder, "pushd": change_folder, "set": set_arguments, "mapfile": read, "readarray": read},
-    **dict.fromkeys(DECLARATIONS, declare),
-    **dict.fromkeys(LOCAL_DECLARATIONS, lambda words, scope: declare(words, scope, is_local="-g" not in words)),
-    "popd": lambda _, scope: change_folder(["-"], scope),
-    "unset": lambda words, scope: scope.walk.unset_names.update(words),
-    "mktemp": lambda _, scope: [temporary_path(scope)],
+TOOLS: dict[str, Callable[[Tool], Output | None]] = {
+    **{method.__name__: method for method in (Tool.shift, Tool.set, Tool.echo, Tool.printf, Tool.tee, Tool.find)},
+    **dict.fromkeys((*DECLARATIONS, "alias"), Tool.declare),
+    **dict.fromkeys(("read", "mapfile", "readarray", "getopts"), Tool.read),
+    **dict.fromkeys(("cd", "pushd"), lambda tool: change_folder([*tool.operands, "~"][0], tool.scope)),
+    "popd": lambda tool: change_folder("-", tool.scope),
+    "pwd": lambda tool: list(tool.scope.folders),
+    "dirname": lambda tool: [os.path.dirname(word) or (UNKNOWN if UNKNOWN in word else ".") for word in tool.operands],
+    "unset": lambda tool: tool.scope.walk.unset.update(tool.operands),
+    "mktemp": lambda tool: [f"/dev/null/{id(tool.scope.place) if tool.scope.place else len(tool.scope.walk.writes)}"],
 }
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Launchers. Takes a launcher's row and arguments, through `walk_launcher`. Finds where its command starts, and walks it in the way
-# that the row's `runs` names.
+# Launchers. Takes a launcher's row and arguments (`walk_launcher`), finds where its command starts, and walks that in
+# the way that the row's `runs` names.
 
 
-class Launch:
-    """One reading of a launcher's arguments: its options by role, its operands, and the words of its command."""
-
-    def __init__(self, row: Launcher, options: dict[str, list[str]], operands: list[str], words: list[str]) -> None:
-        self.row, self.options, self.operands, self.words = row, options, operands, words
-
-    def last(self, role: str) -> str:
-        return self.options.get(role, [""])[-1]
-
-
-def split_option(word: str, roles: dict[str, str]) -> list[tuple[str, str | None]]:
-    """The options in one word, as (role, attached value). The role "unknown" may or may not take the next word."""
-    name, equals, value = (word, "", "") if word in roles else word.partition("=")
-    if name in roles or word.startswith("--"):
-        role = roles.get(name, "unknown")
-        return [
-            ("switch", None) if equals and role in ("unknown", "inert", "dry") else (role, value if equals else None)
-        ]
-    found: list[tuple[str, str | None]] = []
-    unsure: list[tuple[str, str | None]] = []
-    for at, letter in enumerate(word[1:], 2):
-        role = roles.get(word[0] + letter, "unknown" if letter.isalpha() else "switch")
-        if role == "unknown" or (unsure and role in ("value", "inert", "lookup", "dry")):
-            unsure = [("unknown", None)]  # The letters after it may be its value.
-        elif role in VALUE_ROLES:
-            return [*found, (role, word[at:] or None), *unsure]
-        else:
-            found.append((role, None))
-    return found + unsure
+def walk_launcher(row: Launcher, arguments: list[str], printed: Output, scope: Scope) -> Output:
+    walk = scope.walk
+    if walk.launcher_depth >= MAX_DEPTH:  # Within a file, what lies further down may name anything.
+        gate_past_limit(walk.command, TOO_DEEP, scope, is_unsearched=scope.place is not None)
+        return []
+    if row.rewrites and arguments:
+        arguments = rewritten(BREAK.join(arguments), row.rewrites).split(BREAK)
+    feed = [piece for word in values_after(row.item_files, arguments) for piece in content_of(word, scope)]
+    feed += printed if row.items == "output" else scope.input if row.items else []
+    arguments, *lists = split_at(arguments, row.item_lists)
+    items = capped([*itertools.chain(*lists), *"\n".join(texts_of(feed)).split("\n")], scope)
+    output: Output = []
+    walk.launcher_depth += 1
+    for launch in (each for words in split_at(arguments, row.separators) for each in launches(row, words, {}, scope)):
+        for item in list(filter(None, items)) or [UNKNOWN]:
+            output += (launch.with_item(item) if row.items else launch).walk()
+    walk.launcher_depth -= 1
+    return output or ([] if row.same_shell else printed)
 
 
-def read_option(words: list[str], at: int, roles: dict[str, str], options: dict[str, list[str]]) -> tuple[str, int]:
-    """Add the options in one word to those by role. Returns the role that decides what follows, and where that is."""
-    found, at = split_option(words[at], roles), at + 1
-    for role, value in found:
-        if role in VALUE_ROLES and value is None:
-            value, at = "".join(words[at : at + 1]), at + 1
-        options.setdefault(role, []).append(value or "")
-    deciding = [role for role, _ in found if role in ("inert", "unknown", "command", "module", "split")]
-    return (deciding or ["switch"])[0], at
+def split_at(words: list[str], separators: Container[str]) -> list[list[str]]:
+    cuts = [-1, *(at for at, word in enumerate(words) if word in separators), len(words)]
+    return [words[start + 1 : end] for start, end in zip(cuts, cuts[1:])]
 
 
-def launches(programs: Programs, row: Launcher, words: list[str], given: dict[str, list[str]]) -> Iterator[Launch]:
+def launches(row: Launcher, words: list[str], given: Bindings, scope: Scope) -> Iterator[Launch]:
     """Every reading of a launcher's arguments.
 
     A word after an unknown option may be that option's value, and an unknown expansion may be options: compare
     `ssh $OPTIONS host aws` with `ssh $HOST which aws`. Such a word is tried both as an operand and as none.
     """
-    roles, is_shell = programs.roles(row.name), "inline" in row.fields
+    programs, roles, is_shell = scope.programs, scope.programs.roles(row.name), "inline" in row.fields
     needed = row.operands if isinstance(row.operands, int) else len(words)
     options = {role: list(values) for role, values in given.items()}
     operands: list[str] = []
@@ -2159,186 +2084,177 @@ def launches(programs: Programs, row: Launcher, words: list[str], given: dict[st
             in_doubt = role == "unknown"
             continue
         at += 1
-        if not sure and word.strip("0123456789.") and (subcommand := programs.launcher(f"{row.name} {word}")):
-            yield from launches(programs, subcommand, words[at:], options)
+        if not sure and (subcommand := programs.launcher(f"{row.name} {word}")):
+            yield from launches(subcommand, words[at:], options, scope)
             return
         in_doubt = in_doubt or (word == ANY_WORDS and "".join(words[at : at + 1]) not in programs.data["everyday"])
         if len(operands) >= needed:
-            yield Launch(row, options, operands, words[at - 1 :])
+            yield Launch(row, options, operands, words[at - 1 :], scope)
             if sure >= needed and not in_doubt:
                 return
         operands.append(word)
         sure, in_doubt = sure if in_doubt else sure + 1, False
-    yield Launch(row, options, operands, words[at:])
+    yield Launch(row, options, operands, words[at:], scope)
 
 
-def split_at(words: list[str], separators: Container[str]) -> list[list[str]]:
-    cuts = [-1, *(at for at, word in enumerate(words) if word in separators), len(words)]
-    return [words[start + 1 : end] for start, end in zip(cuts, cuts[1:])]
+def read_option(words: list[str], at: int, roles: dict[str, str], options: Bindings) -> tuple[str, int]:
+    """Add the options in one word to those by role. Returns the role that decides what follows, and where that is."""
+    found, at = split_option(words[at], roles), at + 1
+    for role, value in found:
+        if role in VALUE_ROLES and value is None:
+            value, at = "".join(words[at : at + 1]), at + 1
+        options.setdefault(role, []).append(value or "")
+    return next((role for role, _ in found if role in ("inert", "unknown", "command", "module", "split")), "switch"), at
 
 
-def walk_launcher(row: Launcher, arguments: list[str], printed: Output, scope: Scope) -> Output:
-    walk = scope.walk
-    if walk.launcher_depth >= MAX_DEPTH:  # Within a file, what lies further down may name anything.
-        gate_past_limit(walk.command, TOO_DEEP, walk, is_unsearched=walk.place is not None)
+def split_option(word: str, roles: dict[str, str]) -> list[tuple[str, str | None]]:
+    """The options in one word, as (role, attached value). The role "unknown" may or may not take the next word."""
+    name, equals, value = (word, "", "") if word in roles else word.partition("=")
+    if name in roles or word.startswith("--"):
+        role = roles.get(name, "unknown")
+        return [("switch" if equals and role in ("unknown", "inert", "dry") else role, value if equals else None)]
+    found: list[tuple[str, str | None]] = []
+    unsure: list[tuple[str, str | None]] = []
+    for at, letter in enumerate(word[1:], 2):
+        role = roles.get(word[0] + letter, "unknown" if letter.isalpha() else "switch")
+        if role == "unknown" or (unsure and role in ("value", "inert", "lookup", "dry")):
+            unsure = [("unknown", None)]  # The letters after it may be its value.
+        elif role in VALUE_ROLES:
+            return [*found, (role, word[at:] or None), *unsure]
+        else:
+            found.append((role, None))
+    return found + unsure
+
+
+class Launch:
+    """One reading of a launcher's arguments: its options by role, its operands, and the words of its command."""
+
+    def __init__(self, row: Launcher, options: Bindings, operands: list[str], words: list[str], scope: Scope) -> None:
+        self.row, self.options, self.operands, self.words, self.outer = row, options, operands, words, scope
+
+    def last(self, role: str) -> str:
+        return self.options.get(role, [""])[-1]
+
+    def with_item(self, item: str) -> Launch:
+        """The launch once xargs, parallel or find has handed its command one line."""
+        words, mark = self.words, self.last("placeholder") or "{}"
+        as_text = self.row.runs == "text" and "command" not in self.options
+        item = shell_text([item]) if as_text and words and not words[0].startswith(mark) else item
+        if any(mark in word for word in words):
+            words = [word.replace(mark, item) for word in words]
+        elif (words or as_text) and self.row.items == "input":  # find needs its mark.
+            words = words + item.split()
+        return Launch(self.row, self.options, self.operands, words, self.outer)
+
+    def walk(self) -> Output:
+        row, options = self.row, self.options
+        if "lookup" in options:
+            return [word + "\n" for word in self.words]
+        self.scope = scope = self.outer if row.same_shell else self.outer.spawn(row.remote)
+        scope.input = [] if row.items else scope.input
+        for folder in options.get("folder", ()):
+            change_folder(folder, scope)
+        for key, value in itertools.product(row.text_keys, options.get("value", ())):
+            if value.lower().startswith(key.lower()):
+                walk_text(value[len(key) :].lstrip("= "), self.outer.spawn())
+        output = [piece for text in options.get("text", ()) for piece in walk_text(text, scope)]
+        for text in options.get("code", ()):
+            walk_code(Place("", text), row.language, [], scope)
+        runs = next((role for role in ("split", "module", "image", "program") if role in options), "")
+        if runs or self.words or "inline" in options or row.runs in ("task", "file", "code"):
+            return output + getattr(self, "as_" + (runs or row.runs).replace("-", "_"))()  # type: ignore[no-any-return]
+        return self.walk_input([]) if (row.shell or "interactive" in options) and "text" not in options else output
+
+    def walk_input(self, arguments: list[str]) -> Output:
+        sources, self.scope.input = sources_of(self.scope.input), []  # The shell uses it up.
+        return [piece for source in sources for piece in walk_script(source, arguments, self.scope)]
+
+    # Each of these is a value of `runs`, or the role of an option that decides in its place.
+
+    def as_words(self) -> Output:
+        """A launcher with a language of its own (uv run, bun) takes a file of that language for a program."""
+        is_code = self.row.language and self.row.language == self.scope.programs.language_of(self.words[0])
+        return self.as_file() if is_code else walk_words(self.words, self.scope)
+
+    def as_text(self) -> Output:
+        return self.as_words() if "command" in self.options else walk_text(" ".join(self.words), self.scope)
+
+    def as_text_or_words(self) -> Output:
+        return self.as_words() if self.words[1:] or " " not in self.words[0] else self.as_text()
+
+    def as_each(self) -> Output:
+        return [piece for text in self.words for piece in walk_text(text, self.scope.inner())]
+
+    def as_keys(self) -> Output:
+        return walk_text(unescape("".join(str(self.row.keys.get(word, word)) for word in self.words)), self.scope)
+
+    def as_split(self) -> Output:
+        return walk_text(f"{self.row.name} {self.last('split')} {shell_text(self.words)}", self.scope)
+
+    def as_trap(self) -> Output:
+        self.scope.walk.traps[(self.words[0], *self.scope.folders)] = self.scope.inner()
+        return walk_text(self.words[0], self.scope.inner())
+
+    def as_script(self) -> Output:
+        scope, is_sourced, (first, *rest) = self.scope, self.row.same_shell, self.words or [""]
+        if "inline" in self.options:
+            scope.script, scope.arguments = "".join(rest[:1]) or "sh", [BREAK.join(rest[1:])]
+            return walk_text(first, scope)
+        if "interactive" in self.options:
+            return self.walk_input(self.words)
+        # Some providers are shell scripts. A sourced file of such a name is somebody's settings.
+        sources = [] if not is_sourced and gate(program_name(first), rest, scope) else read_sources(first, scope)
+        lists = [value.split(BREAK) for value in scope.arguments] if is_sourced and not rest else [rest]
+        return [piece for each in sources for words in lists for piece in walk_script(each, words, scope, is_sourced)]
+
+    def as_file(self) -> Output:
+        """The first word is a file of code. With none, the code is piped in."""
+        path, *arguments = self.words or ["-"]
+        if "code" not in self.options and not gate(program_name(path), arguments, self.scope):
+            self.walk_files([path], arguments)
         return []
-    if row.rewrites and arguments:
-        arguments = rewritten(BREAK.join(arguments), row.rewrites).split(BREAK)
-    files = [piece for word in values_after(row.item_files, arguments) for piece in content_of(word, scope)]
-    arguments, *lists = split_at(arguments, row.item_lists)
-    feed = files + (printed if row.items == "output" else scope.input) if row.items else []
-    items = capped([item for items in lists for item in items] + lines_of(feed), scope) or [UNKNOWN]
-    output: Output = []
-    walk.launcher_depth += 1
-    for words in split_at(arguments, row.separators):
-        for launch in launches(walk.programs, row, words, {}):
-            for each in [with_item(launch, item) for item in items] if row.items else [launch]:
-                output += walk_launch(each, scope)
-    walk.launcher_depth -= 1
-    return output or ([] if row.same_shell else printed)
 
-
-def with_item(launch: Launch, item: str) -> Launch:
-    """The launch once xargs, parallel or find has handed its command one line."""
-    words, mark = launch.words, launch.last("placeholder") or "{}"
-    as_text = launch.row.runs == "text" and "command" not in launch.options
-    if as_text and words and not words[0].startswith(mark):
-        item = shell_text([item])
-    if any(mark in word for word in words):
-        words = [word.replace(mark, item) for word in words]
-    elif (words or as_text) and launch.row.items == "input":  # find needs its mark.
-        words = words + item.split()
-    return Launch(launch.row, launch.options, launch.operands, words)
-
-
-def walk_launch(launch: Launch, outer: Scope) -> Output:
-    row, options = launch.row, launch.options
-    if "lookup" in options:
-        return [word + "\n" for word in launch.words]
-    scope = outer if row.same_shell else outer.spawn(row.remote)
-    scope.input = [] if row.items else scope.input
-    for folder in options.get("folder", ()):
-        change_folder([folder], scope)
-    for key in row.text_keys:
-        for value in (value for value in options.get("value", ()) if value.lower().startswith(key.lower())):
-            walk_text(value[len(key) :].lstrip("= "), outer.spawn())
-    output = [piece for text in options.get("text", ()) for piece in walk_text(text, scope)]
-    runs = next((role for role in ("split", "module", "image", "program") if role in options), row.runs)
-    if launch.words or "inline" in options or runs in ("split", "module", "image", "program", "task", "file", "code"):
-        return output + LAUNCH_WALKERS[runs](launch, scope)
-    return walk_input([], scope) if (row.shell or "interactive" in options) and "text" not in options else output
-
-
-def walk_input(arguments: list[str], scope: Scope) -> Output:
-    sources, scope.input = sources_of(scope.input), []  # The shell uses it up.
-    return [piece for source in sources for piece in walk_script(source, arguments, scope)]
-
-
-def walk_as_text(launch: Launch, scope: Scope) -> Output:
-    as_words = "command" in launch.options or (launch.row.runs == "text-or-words" and len(launch.words) > 1)
-    return walk_words(launch.words, scope) if as_words else walk_text(" ".join(launch.words), scope)
-
-
-def walk_as_keys(launch: Launch, scope: Scope) -> Output:
-    return walk_text(unescape("".join(str(launch.row.keys.get(word, word)) for word in launch.words)), scope)
-
-
-def walk_as_trap(launch: Launch, scope: Scope) -> Output:
-    scope.walk.traps[launch.words[0], scope.process] = scope, scope.walk.place, scope.walk.entry
-    return walk_text(launch.words[0], scope.inner())
-
-
-def walk_as_script(launch: Launch, scope: Scope) -> Output:
-    first, *rest = launch.words or [""]
-    if "inline" in launch.options:
-        scope.frames[0]["0"], scope.arguments = rest[:1] or ["sh"], [rest[1:]]
-        return walk_text(first, scope)
-    if "interactive" in launch.options or first == "-":
-        return walk_input(launch.words, scope)
-    # Some providers are shell scripts. A sourced file of such a name is somebody's settings.
-    if launch.row.shell and gate(program_name(first), rest, scope.walk):
+    def as_code(self) -> Output:
+        """The first word is code, as in awk, unless options give that."""
+        if self.words and self.options.keys().isdisjoint(("code", "file")):
+            walk_code(Place("", self.words[0]), self.row.language, [], self.scope)
+        self.walk_files(self.options.get("file", []), self.words)
         return []
-    is_sourced, sources = launch.row.same_shell, read_sources(first, scope)
-    lists = scope.arguments if is_sourced and not rest else [rest]
-    return [piece for source in sources for words in lists for piece in walk_script(source, words, scope, is_sourced)]
 
+    def walk_files(self, paths: list[str], arguments: list[str]) -> None:
+        for source in (source for path in paths for source in read_sources(path, self.scope)):
+            walk_code(source, self.row.language, arguments, self.scope)
 
-def walk_as_code(launch: Launch, scope: Scope) -> Output:
-    """Walk code in the row's language: from an option, from the first operand or the file that it names, or piped."""
-    words, texts, files = launch.words, launch.options.get("code", []), launch.options.get("file", [])
-    if launch.row.runs == "code":
-        texts = texts or ([] if files else words[:1])
-    elif not texts:
-        files, words = words[:1] or ["-"], words[1:]
-        if gate(program_name(files[0]), words, scope.walk):
-            return []
-        gate_arguments(words, scope.walk)
-    sources = [source for file in files for source in read_sources(file, scope)]
-    for source in [*sources, *(Place("", text) for text in texts)] if launch.row.language else ():
-        walk_code(source, launch.row.language, words, scope)
-    return []
+    def as_module(self) -> Output:
+        """A module is a provider only if its row says so. Any other may be this hook, the project's or a launcher."""
+        module, programs = self.last("module").removesuffix(".__main__"), self.scope.programs
+        stems = [] if module in HOOK_NAMES else [folder + module.replace(".", "/") for folder in ("", "src/")]
+        self.walk_files([stem + end for stem in stems for end in (".py", "/__main__.py")], self.words)
+        names = [row.name for row in programs.providers if module in row.modules]
+        return walk_words([*(names or [UNKNOWN if module in programs.gated else module]), *self.words], self.scope)
 
+    def as_package(self) -> Output:
+        name = re.sub(r".*#|(?<=.)[@=<>~[].*|\.git$", "", self.words[0])  # nixpkgs#awscli2, vastai@latest or a URL.
+        names = [row.name for row in self.scope.programs.providers if name.lower() in row.packages]
+        return walk_words([*(names or [name]), *self.words[1:]], self.scope)
 
-def walk_as_module(launch: Launch, scope: Scope) -> Output:
-    """A module is a provider only if its row says so. Any other may be the project's own, a launcher or this hook."""
-    module, programs = launch.last("module").removesuffix(".__main__"), scope.walk.programs
-    paths = [f"{folder}/{module.replace('.', '/')}{end}" for folder in (".", "src") for end in (".py", "/__main__.py")]
-    for source in [source for path in paths if module not in HOOK_NAMES for source in read_sources(path, scope)]:
-        walk_code(source, "python", launch.words, scope)
-    unless = UNKNOWN if module in programs.gated and module not in HOOK_NAMES else module
-    return walk_words(
-        [next((row.name for row in programs.providers if module in row.modules), unless), *launch.words], scope
-    )
+    def as_image(self) -> Output:
+        """Walk a container's command: its entry point, then the words after the image."""
+        image, *words = self.words if self.row.runs == "image" and self.words else [self.last("image"), *self.words]
+        untagged = "/" + re.sub(r"(:[^/]*)?(@.*)?$", "", image.lower())
+        entry = [
+            row.name for row in self.scope.programs.providers for name in row.images if untagged.endswith("/" + name)
+        ]
+        if "program" in self.options or "direct" in self.options:
+            entry = self.last("program").split()
+        elif not words and any(untagged.endswith("/" + name) for name in self.row.shell_images):
+            entry = ["sh"]
+        return walk_words(entry + words, self.scope)
 
+    as_program = as_image
 
-def walk_as_package(launch: Launch, scope: Scope) -> Output:
-    name, *rest = launch.words
-    name = name.rpartition("#")[2].removesuffix(".git")  # nixpkgs#awscli2, or a repository's URL.
-    for sign in "@=<>~[":
-        name = name[:1] + name[1:].partition(sign)[0]
-    providers = [row.name for row in scope.walk.programs.providers if name.lower() in row.packages]
-    return walk_words([*(providers or [name]), *rest], scope)
-
-
-def walk_as_image(launch: Launch, scope: Scope) -> Output:
-    """Walk a container's command: its entry point, then the words after the image."""
-    image, words = launch.last("image"), launch.words
-    if launch.row.runs == "image" and words:
-        image, *words = words
-    folder, _, base = image.lower().partition("@")[0].rpartition("/")
-    untagged = f"/{folder}/{base.partition(':')[0]}"
-    entry = [row.name for row in scope.walk.programs.providers for name in row.images if untagged.endswith("/" + name)]
-    if "program" in launch.options or "direct" in launch.options:
-        entry = launch.last("program").split()
-    elif not words and any(untagged.endswith("/" + name) for name in launch.row.shell_images):
-        entry = ["sh"]
-    return walk_words(entry + words, scope)
-
-
-def walk_as_words(launch: Launch, scope: Scope) -> Output:
-    """A launcher with a language of its own (uv run, bun) takes a file of that language for a program."""
-    is_code = launch.row.language and launch.row.language == scope.walk.programs.language_of(launch.words[0])
-    return walk_as_code(launch, scope) if is_code else walk_words(launch.words, scope)
-
-
-LAUNCH_WALKERS: dict[str, Callable[[Launch, Scope], Output]] = {
-    "words": walk_as_words,
-    "text": walk_as_text,  # Joined for a shell.
-    "text-or-words": walk_as_text,  # Text if it is one word.
-    "each": lambda launch, scope: [piece for word in launch.words for piece in walk_text(word, scope.inner())],
-    "keys": walk_as_keys,  # Typed into a terminal.
-    "trap": walk_as_trap,
-    "script": walk_as_script,
-    "file": walk_as_code,  # A file of the row's language.
-    "code": walk_as_code,  # Code of the row's language, as in awk.
-    "package": walk_as_package,
-    "image": walk_as_image,
-    "task": lambda launch, scope: walk_runner(launch, scope),
-    # These three follow from an option's role.
-    "split": lambda it, scope: walk_text(f"{it.row.name} {it.last('split')} {shell_text(it.words)}", scope),
-    "module": walk_as_module,
-    "program": walk_as_image,
-}
+    def as_task(self) -> Output:
+        return walk_runner(self, self.scope)
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -2354,7 +2270,7 @@ class Statement:
 
     task = ""  # The names of the tasks that it belongs to. A line with none belongs to the task before it.
     parameters = needs = call = ""  # Their parameters; the tasks that they need; one such task with its arguments.
-    run = folder = ""  # A line of theirs; their working directory.
+    run = folder = pattern = ""  # A line of theirs; their working directory; the pattern that gives their stem.
     alias = default = ""  # Other names for them; the task that runs when none is named.
     name = value = expression = command = ""  # A variable, and its text, its expression or the command that prints it.
     appends = eager = exported = ""  # Not empty if it adds to the variable; is filled in whatever the task; exports it.
@@ -2362,14 +2278,8 @@ class Statement:
     opens = closes = one_shell = ""  # Not empty if it starts a conditional; ends one; has a task's lines share a shell.
 
     def __init__(self, place: Place, **groups: str) -> None:
-        vars(self).update(groups, place=place)
-        self.place = place
-
-
-class Task:
-    def __init__(self, folder: str, namespace: str) -> None:
-        self.folder, self.namespace = folder, namespace
-        self.statements: list[Statement] = []
+        vars(self).update(groups)
+        self.place, self.home, self.prefix = place, "", ""  # The folder where its task runs, and its task's namespace.
 
 
 def read_statements(source: Place, format: TaskFormat) -> Iterator[Statement]:
@@ -2415,7 +2325,7 @@ def string_value(scalar: str) -> str:
     return re.sub(r"(?<!\n)\n +", " ", text).strip()
 
 
-def package_statements(source: Place, _: TaskFormat) -> Iterator[Statement]:
+def package_statements(source: Place) -> Iterator[Statement]:
     """The scripts of a package.json, each of which needs its pre and post script. Nothing runs from broken JSON."""
     try:
         scripts = json_object(source.text).get("scripts")
@@ -2439,7 +2349,7 @@ class Outline:
 
     def __init__(self, format: TaskFormat, given: Bindings, scope: Scope) -> None:
         self.format, self.scope, self.variables = format, scope, Variables(format, given, scope)
-        self.tasks: dict[str, Task] = {}
+        self.tasks: dict[str, list[Statement]] = {}
         self.patterns: dict[str, str] = {}  # The names with a wildcard, each as a glob.
         self.aliases: dict[str, str] = {}  # A namespace, or "" for the file itself, is an alias of its default task.
         self.including: list[str] = []
@@ -2451,53 +2361,54 @@ class Outline:
             self.add(file_statements(path, self.format), folder, namespace)
         paths = [os.path.join(path, name) for name in self.format.files] if os.path.isdir(path) else [path]
         for source in (source for each in paths for source in read_sources(each, self.scope)):
-            key, known = (source.path, source.text), self.scope.walk.statements
-            if source.path not in self.including and not self.scope.walk.programs.exempts(source.path, []):
-                read = read_statements if self.format.meanings else package_statements
+            if source.path not in self.including and not self.scope.programs.exempts(source.path, []):
                 self.including.append(source.path)
-                self.add(known.get(key) or known.setdefault(key, list(read(source, self.format))), folder, namespace)
+                statements = (
+                    read_statements(source, self.format) if self.format.meanings else package_statements(source)
+                )
+                self.add(statements, folder, namespace)
                 self.including.pop()
 
     def add(self, statements: Iterable[Statement], folder: str, namespace: str) -> None:
-        tasks: list[Task] = []
-        conditionals = 0
-        for each in statements:
+        """Only make, which stays in its folder, includes a file before it reads on."""
+        names, conditionals = NO_NAMES, 0
+        for each in sorted(statements, key=lambda each: self.format.search != "here" and bool(each.include)):
+            each.home, each.prefix = folder, namespace
             conditionals += 1 if each.opens else -1 if each.closes else 0
             self.is_one_shell = self.is_one_shell or bool(each.one_shell)
-            tasks = self.add_tasks(each, folder, namespace) if each.task else tasks
+            names = self.add_tasks(each) if each.task else names
+            if each.run or each.call:
+                self.patterns.update({name: name.replace("%", "*") for name in names if "%" in name or "*" in name})
             if each.task or each.run:
                 self.variables.task_names.add(each.name)
-                for task in tasks:
-                    task.statements.append(each)
+                for name in names:
+                    self.tasks.setdefault(name, []).append(each)
             elif each.name or each.eager:
                 self.variables.add(each, is_conditional=conditionals > 0)
-            # A path counts from the working directory or from the file.
-            for word in self.variables.words(each.include):
-                inner = f"{namespace}{each.namespace}:" if each.namespace else namespace
-                for base in unique([folder, os.path.dirname(each.place.path)]) if word[0] != UNKNOWN else [""]:
-                    for end in self.format.include_ends or [""]:
-                        self.include(os.path.join(base, word + end), folder, inner)
             if each.default:
                 self.aliases[namespace.rstrip(":")] = namespace + "".join(self.variables.words(each.default)[:1])
+            for word in self.variables.words(each.include) if each.include else ():
+                bases = [""] if word[0] == UNKNOWN else unique([folder, os.path.dirname(each.place.path)])
+                inner = f"{namespace}{each.namespace}:" if each.namespace else namespace
+                for base, end in itertools.product(bases, self.format.include_ends or [""]):
+                    self.include(os.path.join(base, word + end), folder, inner)
 
-    def add_tasks(self, header: Statement, folder: str, namespace: str) -> list[Task]:
-        """A task of a folder further up yields to one of the same name."""
-        names = [namespace + name for name in self.variables.words(header.task) if name.strip(UNKNOWN)]
-        self.patterns.update({name: name.replace("%", "*") for name in names if "%" in name or "*" in name})
-        for name in [namespace + self.format.default] if self.format.default else names:
-            if not name.startswith(".") and name not in self.patterns:
-                self.aliases.setdefault(namespace.rstrip(":"), name)
-        self.aliases.update({namespace + alias: name for alias in header.alias.split() for name in names})
-        tasks = [self.tasks.setdefault(name, Task(folder, namespace)) for name in names]
-        return [task for task in tasks if task.folder == folder]
+    def add_tasks(self, header: Statement) -> list[str]:
+        """Returns the names of the header's tasks. One of a folder further up yields to a nearer one of its name."""
+        names = [header.prefix + name for name in self.variables.words(header.task) if name.strip(UNKNOWN)]
+        for name in [header.prefix + self.format.default] if self.format.default else names:
+            if not name.startswith(".") and "%" not in name:
+                self.aliases.setdefault(header.prefix.rstrip(":"), name)
+        self.aliases.update({header.prefix + alias: name for alias in header.alias.split() for name in names})
+        return [name for name in names if self.tasks.get(name, [header])[0].home == header.home]
 
     def names_of(self, goal: str) -> list[str]:
         """The tasks that a goal asks for: its own, those that it fits as a glob, and else patterns that fit it."""
         goal = self.aliases.get(goal, goal)
         names = [goal] if goal in self.tasks else []
-        if not names and goal.strip(UNKNOWN + "%") and "*" in (glob := as_glob(goal.replace("%", UNKNOWN))):
+        if not names and goal.strip(UNKNOWN) and "*" in (glob := as_glob(goal)):
             names = [name for name in self.tasks if fits(name, glob)]
-        has_lines = not goal or any(each.run for name in names for each in self.tasks[name].statements)
+        has_lines = not goal or any(each.run for name in names for each in self.tasks[name])
         return (
             names if has_lines else unique(names + [name for name, glob in self.patterns.items() if fits(goal, glob)])
         )
@@ -2524,16 +2435,19 @@ class Variables:
             self.define(definition, {})
 
     def words(self, text: str) -> list[str]:
-        return unique(word for each in self.fill(text, {}) for word in each.split()) if text else []
+        return unique(word for each in self.fill(text, {}) for word in each.split())
 
-    def fill(self, text: str, bound: Bindings) -> list[str]:
+    def fill(self, text: str, bound: Bindings, is_line: bool = False) -> list[str]:
         choices, at = [], 0
         text = rewritten(text, self.format.rewrites) if "{" in text else text
         while self.format.reference and (opener := re.compile(self.format.reference).search(text, at)):
             end = opener.end() if opener.lastindex else closer_of(text, opener.end())
             evaluate = self.evaluate_make if opener[0].startswith("$") else self.evaluate_expression
             inside = opener[1] if opener.lastindex else text[opener.end() : end]
-            choices += [[text[at : opener.start()]], evaluate(inside, bound)]
+            values = evaluate(inside, bound)
+            if is_line:
+                values = [" ".join(any_part([each], self.scope)[:MAX_VALUES]) if len(each) > 2048 and "\n" not in each and not self.scope.programs.named_in(each) else each for each in values]
+            choices += [[text[at : opener.start()]], values]
             at = end + sum(map(opener[0].count, "({"))
         return concatenations([*choices, [text[at:]]]) if choices else [text]
 
@@ -2541,7 +2455,8 @@ class Variables:
         self.task_uses += 1 if name in bound or name in self.task_names else 0
         if known := self.given.get(name) or bound.get(name) or self.filled.get(name):
             return known
-        uses, values, tail = self.task_uses, self.scope.frames[0].get(name, []), ""
+        uses, tail, typed = self.task_uses, "", self.scope.walk.typed_words
+        values = [each for each in self.scope.values(name) if each in typed or essentials(each, self.scope)]
         built_in = [value for text in self.format.variables.get(name, ()) for value in self.fill(text, bound)]
         for definition in self.definitions.get(name, ()):
             self.filled[name] = values or [""]  # What it stands for within its own definition.
@@ -2551,15 +2466,13 @@ class Variables:
         return self.filled[name] if uses == self.task_uses else self.filled.pop(name)
 
     def define(self, definition: Statement, bound: Bindings) -> list[str]:
-        outer, self.scope.walk.place = self.scope.walk.place, definition.place
+        self.scope.place = definition.place
         text = "{{" + definition.expression + "}}" if definition.expression else definition.value.replace("\\\n", " ")
         values = self.fill(definition.command or text.strip(), bound)
-        values = self.substitute(values) if definition.command else values
-        self.scope.walk.place = outer
-        return values
+        return self.substitute(values) if definition.command else values
 
     def substitute(self, commands: list[str]) -> list[str]:
-        worthy = [text for text in commands if worth_reading(text, self.scope.walk.programs)]
+        worthy = [text for text in commands if worth_reading(text, self.scope.programs)]
         return printed_values([piece for text in worthy for piece in walk_text(text, self.scope.spawn())], self.scope)
 
     def evaluate_make(self, inside: str, bound: Bindings) -> list[str]:
@@ -2567,7 +2480,7 @@ class Variables:
         function, _, rest = inside.replace("\\\n", " ").partition(" ")
         if not (rest and function.replace("-", "").isalpha()):
             references = [text.partition(":") for text in (self.fill(inside, bound) if inside != "$" else ["$"])]
-            patterns = [edit.partition("=")[2] for _, _, edit in references if "%" in edit]
+            patterns = [edit.partition("=")[2].replace("%", UNKNOWN) for _, _, edit in references if "%" in edit]
             return [value for name, _, _ in references for value in self.values(name, bound)] + patterns
         if function == "shell":
             return self.substitute(self.fill(rest, bound))
@@ -2575,7 +2488,9 @@ class Variables:
         if function == "foreach" and arguments[2:]:
             words = unique(word for text in self.fill(arguments[1], bound) for word in text.split()) or [UNKNOWN]
             return [" ".join(self.fill(",".join(arguments[2:]), {**bound, arguments[0].strip(): words}))]
-        values = [self.fill(argument, bound) for argument in arguments]
+        values = [
+            self.fill(each.replace("%", UNKNOWN) if function == "patsubst" else each, bound) for each in arguments
+        ]
         name = values.pop(0)[0].strip() if function == "call" else function + "()"
         return self.values(name, {**bound, **{str(number): each for number, each in enumerate(values, 1)}})
 
@@ -2616,39 +2531,40 @@ def split_arguments(text: str) -> list[str]:
 def walk_runner(launch: Launch, scope: Scope) -> Output:
     """Where package.json has no script of the name, pnpm and its like start a program."""
     row = launch.row
-    format = TaskFormat(row.format, scope.walk.programs.data["task_formats"][row.format])
     words = launch.operands + launch.words if row.operands == "any" else launch.words
     given = {word.partition("=")[0]: [word.partition("=")[2]] for word in words if is_assignment(word)}
-    for name, values in given.items():
-        scope.assign(name, values)
-    scope.process.dry_format = format.name if "dry" in launch.options else scope.process.dry_format
+    scope.dry_format = row.format if "dry" in launch.options else scope.dry_format
     if "tasks" in row.fields:
         goals = row.tasks or [word.partition(" ")[0] for word in launch.operands if not is_assignment(word)] or [""]
         calls = [[goal, *(words if row.tasks else launch.words)] for goal in goals]
     else:
-        calls = [[word for word in words if word != "--" and not is_assignment(word)] or [""]]
+        calls = [[word for word in itertools.dropwhile(is_assignment, words) if word != "--"] or [""]]
     wanted = launch.options.get("workspace") or (["*"] if "workspaces" in launch.options else [])
-    folders = workspace_folders(wanted, scope) if wanted else scope.folders
-    outlines = [read_outline(launch, Outline(format, given, scope.spawn()), folder) for folder in folders]
-    if format.meanings or row.operands == "any" or any(outline.names_of(calls[0][0]) for outline in outlines):
+    outlines = [
+        outline_of(launch, given, each) for each in (workspace_folders(wanted, scope) if wanted else scope.folders)
+    ]
+    if row.format != "package.json" or row.operands == "any" or any(each.names_of(calls[0][0]) for each in outlines):
         return [piece for outline in outlines for call in calls for piece in walk_goal(outline, call, {})]
-    return walk_as_words(launch, scope) if launch.words else []
+    return launch.as_words() if launch.words else []
 
 
-def read_outline(launch: Launch, outline: Outline, folder: str) -> Outline:
-    """Read the files that the options name, or else those that the runner finds from a working directory."""
-    scope, search = outline.scope, outline.format.search
-    scope.folders = [folder]
-    for word in launch.options.get("file", ()):
-        path = paths_of(word, scope)[0]
-        if search != "here" and word != "-" and "folder" not in launch.options:
+def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
+    """The outline of the files that the options name, or else of those that the runner finds from a folder."""
+    scope, name, files = launch.scope.spawn(), launch.row.format, launch.options.get("file", [])
+    format = TaskFormat(name, scope.programs.data["task_formats"][name])
+    scope.folders, scope.task_variables = [folder], repr(given)
+    if (key := (name, *files, scope.setting(), len(scope.walk.changes))) in scope.walk.outlines:
+        return scope.walk.outlines[key]
+    outline = scope.walk.outlines[key] = Outline(format, given, scope)
+    for word, path in [(word, paths_of(word, scope)[0]) for word in files]:
+        if format.search != "here" and word != "-" and "folder" not in launch.options:
             scope.folders = [path if os.path.isdir(path) else os.path.dirname(path)]
         outline.include(word if word == "-" else path, scope.folders[0])
-    for above in [] if "file" in launch.options else [folder] if search == "here" else folders_above(folder):
-        paths, scope.folders = [os.path.join(above, name) for name in outline.format.files], [above]
+    for above in [] if files else [folder] if format.search == "here" else folders_above(folder):
+        paths, scope.folders = [os.path.join(above, name) for name in format.files], [above]
         for path in paths:
             outline.include(path, above)
-        if search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
+        if format.search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
             break
     return outline
 
@@ -2667,76 +2583,97 @@ def workspace_folders(wanted: list[str], scope: Scope) -> Iterator[str]:
 
 def walk_goal(outline: Outline, call: list[str], inherited: Bindings, namespace: str = "") -> Output:
     """Walk the tasks that a call asks for. The call is a goal and its arguments."""
-    goal, *arguments = call
-    if outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks and arguments:
-        goal, *arguments = ":".join(call[:2]), *call[2:]
+    is_in_module = outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks
+    goal, *arguments = [":".join(call[:2]), *call[2:]] if is_in_module else call
     output: Output = []
     for name in outline.names_of(namespace + goal) or outline.names_of(goal.lstrip(":") if namespace else UNKNOWN):
-        place, dry_format = outline.tasks[name].statements[0].place, outline.scope.process.dry_format
-        code = (place.path, name, dry_format, repr((outline.variables.given, inherited)))
+        place, scope = outline.tasks[name][0].place, outline.scope.inner()
+        scope.task_variables += repr(inherited)
         words = [goal if name in outline.patterns else name, *arguments]
-        output += visit(code, place, words, outline.scope.inner(), partial(walk_task, outline, name, inherited))
+        output += visit((place.path, name), place, words, scope, Task(outline, name, inherited).walk)
     return output
 
 
-def walk_task(outline: Outline, name: str, inherited: Bindings, call: list[str], outer: Scope) -> Output:
-    task, variables, scope = outline.tasks[name], outline.variables, outer.spawn()
-    goal, arguments = call[0], call if call == [ANY_WORDS] else call[1:]
-    before, _, after = name.replace("*", "%").partition("%")
-    stem = goal.removeprefix(before).removeprefix(before.removeprefix(task.namespace)).removesuffix(after)
-    own, rest = bind_task(outline, task, arguments, inherited)
-    bound = {**own, "@": [goal], "*": [stem], "MATCH": [stem], "CLI_ARGS": [shell_text(arguments)]}
-    for definition in (each for each in task.statements if each.name):
-        values = own.get(definition.name, []) + variables.define(definition, bound)
-        own[definition.name] = bound[definition.name] = unique(values)
-    for variable, values in (own | variables.given).items():
-        scope.assign(variable, values)
-        scope.process.literals.update(values)
-    needs = [text.replace("%", stem) for each in task.statements for text in variables.fill(each.needs, bound)]
-    needs = re.findall(r"\([^)]*\)|[^\s()]+", " ".join(needs))
-    bound.update({"<": needs[:1] or [""], "^": [" ".join(needs)]})
-    needs += [text for each in task.statements if each.call for text in variables.fill(each.call, bound)]
-    output = walk_goal(outline, rest, {}) if rest else []
-    for first, *words in filter(None, (re.findall(rf"{STRING}|[^\s()]+", need) for need in unique(needs))):
-        for values in combinations([variables.evaluate_expression(word, bound) for word in words], UNKNOWN):
-            passed = {} if outline.format.arguments == "parameters" else own
-            output += walk_goal(outline, [first, *values], passed, task.namespace)
-    return output + walk_lines(outline, task, arguments, bound, scope)
+class Task:
+    """One call of a task."""
 
+    def __init__(self, outline: Outline, name: str, inherited: Bindings) -> None:
+        self.outline, self.name, self.statements, self.own = outline, name, outline.tasks[name], dict(inherited)
+        self.format, self.variables = outline.format, outline.variables
 
-def bind_task(outline: Outline, task: Task, arguments: list[str], inherited: Bindings) -> tuple[Bindings, list[str]]:
-    """The variables with which a task starts, and the arguments beyond its parameters, which name the next task."""
-    own, rest = dict(inherited), arguments if outline.format.arguments == "parameters" else []
-    text = " ".join(each.parameters for each in task.statements).strip()
-    parameter = rf"([+*]?)\$?([\w-]+)(?: *= *({STRING}|`[^`]*`|[\w-]*\(.*?\)+|\S+))?"
-    for takes_all, name, default in re.findall(parameter, text) if text else ():
-        taken, rest = (rest, []) if takes_all else (rest[:1], rest if rest[:1] == [ANY_WORDS] else rest[1:])
-        own[name] = [" ".join(taken)] if taken else outline.variables.evaluate_expression(default or "''", own)
-    return own, rest
+    def walk(self, call: list[str], outer: Scope) -> Output:
+        scope, arguments = outer.spawn(), call if call == [ANY_WORDS] else call[1:]
+        pattern = next((each.pattern.strip() for each in self.statements if each.pattern), self.name)
+        before, wildcard, after = pattern.removeprefix(self.statements[0].prefix).replace("*", "%").partition("%")
+        stem = call[0].removeprefix(self.statements[0].prefix).removeprefix(before).removesuffix(after)
+        stem, rest = stem if wildcard else UNKNOWN, self.bind_parameters(arguments)
+        self.bound = {**self.own, "@": [UNKNOWN if "*" in call[0] else call[0]], "*": [stem], "MATCH": [stem], "CLI_ARGS": [shell_text(arguments)]}
+        for each in (each for each in self.statements if each.name):
+            values = unique(self.own.get(each.name, []) + self.variables.define(each, self.bound))
+            self.own[each.name] = self.bound[each.name] = values
+        scope.frames = [*scope.frames, dict.fromkeys(self.own | self.variables.given, NO_NAMES)]
+        for name, values in (self.own | self.variables.given).items():
+            scope.assign(name, values)
+            scope.literals.update(values)
+        output = self.walk_needs(stem) + (walk_goal(self.outline, rest, {}) if rest else [])
+        return output + self.walk_lines(arguments, scope)
 
+    def filled(self, field: str) -> list[str]:
+        texts = filter(None, (getattr(each, field) for each in self.statements))
+        return [value for text in texts for value in self.variables.fill(text, self.bound)]
 
-def walk_lines(outline: Outline, task: Task, arguments: list[str], bound: Bindings, scope: Scope) -> Output:
-    """Each line is a text of its own, so one that cannot be read hides no other."""
-    format, walk, lines = outline.format, scope.walk, [each for each in task.statements if each.run]
-    beside_file = [os.path.dirname(task.statements[0].place.path)] if task.namespace else []
-    scope.arguments, scope.folders = [arguments], unique([task.folder, *beside_file])
-    scope.process.folders_met.update(dict.fromkeys(scope.folders))
-    for folder in (each.folder for each in task.statements if each.folder):
-        change_folder(outline.variables.fill(folder, bound)[-1:], scope)
-    output: Output = []
-    for line in lines:
-        walk.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
-        texts = outline.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], bound)
-        is_skipped = scope.process.dry_format == format.name and not re.search(format.even_dry or "(?!)", line.run)
-        ending = shell_text(arguments) if format.arguments == "appended" and line is lines[-1] else ""
-        for text in [] if is_skipped else texts:
-            place = Place(line.place.path, text.strip(), line.place.line() + (1 if text.startswith("\n") else 0))
-            text = f"{place.text.lstrip(format.marks)} {ending}"
-            if place.text.startswith("#!"):
-                output += walk_executable(place, arguments, scope)
-            elif outline.is_one_shell or worth_reading(text, walk.programs) or "cp " in text or "rsync " in text:
-                output += walk_text(text, scope if outline.is_one_shell else scope.inner(), place)
-    return output
+    def bind_parameters(self, arguments: list[str]) -> list[str]:
+        """Returns the arguments beyond the parameters, which name the next task."""
+        rest = arguments if self.format.arguments == "parameters" else []
+        text = " ".join(each.parameters for each in self.statements).strip()
+        parameter = rf"([+*]?)\$?([\w-]+)(?: *= *({STRING}|`[^`]*`|[\w-]*\(.*?\)+|\S+))?"
+        for takes_all, name, default in re.findall(parameter, text) if text else ():
+            taken, rest = (rest, []) if takes_all else (rest[:1], rest if rest[:1] == [ANY_WORDS] else rest[1:])
+            self.own[name] = (
+                [" ".join(taken)] if taken else self.variables.evaluate_expression(default or "''", self.own)
+            )
+        return rest
+
+    def walk_needs(self, stem: str) -> Output:
+        """A need in brackets is a task with its arguments."""
+        needs = re.findall(r"\([^)]*\)|[^\s()]+", " ".join(self.filled("needs")).replace("%", stem))
+        self.bound.update({"<": needs[:1] or [""], "^": [" ".join(needs)]})
+        passed, output = {} if self.format.arguments == "parameters" else self.own, []
+        for need in unique(needs + self.filled("call")):
+            first, *words = re.findall(r""""[^"]*"|'[^']*'|[^\s()]+""", need) or [UNKNOWN]
+            for values in combinations(
+                [self.variables.evaluate_expression(word, self.bound) for word in words], UNKNOWN
+            ):
+                output += walk_goal(self.outline, [first, *values], passed, self.statements[0].prefix)
+        return output
+
+    def walk_lines(self, arguments: list[str], scope: Scope) -> Output:
+        """Each line is a text of its own, so one that cannot be read hides no other."""
+        format, header, lines = self.format, self.statements[0], [each for each in self.statements if each.run]
+        scope.folders = unique([header.home, os.path.dirname(header.place.path) if header.prefix else header.home])
+        scope.arguments, scope.folders_met[header.home], output = [BREAK.join(arguments)], None, []
+        for folder in self.filled("folder")[-1:]:
+            change_folder(folder, scope)
+        for line in lines:
+            self.variables.scope.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
+            texts = self.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound, True)
+            ending = shell_text(arguments) if format.arguments == "appended" and line is lines[-1] else ""
+            if scope.dry_format != format.name or re.search(format.even_dry or "(?!)", line.run):
+                output += [piece for text in texts for piece in self.walk_line(text, ending, line.place, scope)]
+        return output
+
+    def walk_line(self, text: str, ending: str, start: Place, scope: Scope) -> Output:
+        place = Place(start.path, text.strip(), start.line() + (1 if text.startswith("\n") else 0))
+        text, is_one_shell = f"{place.text.lstrip(self.format.marks)} {ending}", self.outline.is_one_shell
+        if self.format.language:
+            walk_code(place, self.format.language, [], scope)
+        elif place.text.startswith("#!"):
+            return walk_executable(place, scope.arguments[0].split(BREAK), scope)
+        elif (
+            is_one_shell or worth_reading(text, scope.programs) or any(map(text.count, scope.programs.data["copiers"]))
+        ):
+            return walk_text(text, scope if is_one_shell else scope.inner(), place)
+        return []
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -2773,43 +2710,44 @@ def written_calls(text: str, programs: Programs) -> list[list[str]]:
     return [call for words in rows for call in calls_among(words, programs)]
 
 
-def gate_arguments(arguments: list[str], walk: Walk) -> None:
+def gate_arguments(arguments: list[str], scope: Scope) -> None:
     """Gate a call among the arguments of a program with no row, or in one argument after a word that runs it."""
-    for name, *rest in calls_among(arguments, walk.programs):
-        gate(name, rest, walk)
-    if walk.programs.named_in(text := BREAK.join(["", *arguments])):
-        for command in re.findall(rf"{walk.programs.data['runs_text']}([^\0]*)", text):
-            gate_string(command, walk)
+    for name, *rest in calls_among(arguments, scope.programs):
+        gate(name, rest, scope)
+    if scope.programs.named_in(text := BREAK.join(["", *arguments])):
+        for command in re.findall(rf"{scope.programs.data['runs_text']}([^\0]*)", text):
+            gate_string(command, scope)
 
 
-def gate_string(text: str, walk: Walk, counts_bare_name: bool = False) -> None:
+def gate_string(text: str, scope: Scope, counts_bare_name: bool = False) -> None:
     """Gate a call at the start of a string, after &&, ; or |, or after a launcher."""
     for command in re.split(r"&&|[;|]|\$\(", text):
         # A word with a placeholder or a quote may be anything, unless it ends in a program's name.
         words = [ANY_WORDS if re.search(r"""[{$%'"][^/]*$""", word) else word for word in command.split()]
         first, *rest = [word for word in words if not is_assignment(word)] or [""]
-        name, calls = program_name(first), list(calls_among(words, walk.programs))
+        name, calls = program_name(first), list(calls_among(words, scope.programs))
         is_program = first.islower() and ("/" not in first or "bin/" in first)  # A label or a folder is none.
-        if calls and (name in walk.programs.gated or walk.programs.launcher(name) or name == ANY_WORDS):
-            gate(calls[0][0], calls[0][1:], walk)
+        if calls and (name in scope.programs.gated or scope.programs.launcher(name) or name == ANY_WORDS):
+            gate(calls[0][0], calls[0][1:], scope)
         elif counts_bare_name and is_program and command == text and operands_of(rest[:1]) in ([], [ANY_WORDS]):
-            gate(name, rest, walk)
+            gate(name, rest, scope)
 
 
-def walk_code(source: Place, name: str, arguments: list[str], scope: Scope) -> None:
+def walk_code(source: Place, name: str, arguments: list[str], outer: Scope) -> None:
     """Search a program, and the project's files that it imports directly, if it can start a process."""
-    walk, language = scope.walk, Language(name, scope.walk.programs.data["languages"][name])
+    language = Language(name, outer.programs.data["languages"].get(name, {}))
 
     def search(_: list[str], scope: Scope) -> Output:
-        sources = [source, *imports_of(source, language, scope)]
-        named = [each for each in sources if walk.programs.named_in(each.text.translate(TEXT_BREAKS))]
+        gate_arguments(arguments, scope)  # It may be a wrapper.
+        sources = [source, *imports_of(source, language, scope)] if name else []
+        named = [each for each in sources if scope.programs.named_in(each.text.translate(TEXT_BREAKS))]
         further = (inner for each in named for inner in imports_of(each, language, scope))  # A helper may start them.
-        if named and any(re.search(language.starts, each.text) for group in (sources, further) for each in group):
+        if named and any(re.search(language.starts, each.text) for each in itertools.chain(sources, further)):
             for each in named:
-                gate_code(each, language, walk)
+                gate_code(each, language, scope.inner())
         return []
 
-    visit((source.text, source.path, name), source, arguments, scope, search)
+    visit((source.text, source.path, name), source, arguments, outer, search)
 
 
 def imports_of(source: Place, language: Language, scope: Scope) -> list[Place]:
@@ -2823,10 +2761,10 @@ def imports_of(source: Place, language: Language, scope: Scope) -> list[Place]:
     paths = [os.path.join(folder, module) + end for module in modules for folder in folders for end in language.modules]
     paths = [path for path in unique(map(os.path.normpath, paths)) if os.path.basename(path) not in HOOK_NAMES]
     sources = [each for path in paths if path.endswith(tuple(language.suffixes)) for each in read_sources(path, scope)]
-    return [each for each in sources if not scope.walk.programs.exempts(each.path, [])]
+    return [each for each in sources if not scope.programs.exempts(each.path, [])]
 
 
-def gate_code(source: Place, language: Language, walk: Walk) -> None:
+def gate_code(source: Place, language: Language, scope: Scope) -> None:
     """Gate the calls in a file's strings, messages aside. Strings that only commas or + part are one command's words."""
     string, calls = language.strings.replace("STRING", STRING), [""]
     tokens = (
@@ -2839,14 +2777,14 @@ def gate_code(source: Place, language: Language, walk: Walk) -> None:
         if token["call"] or "(" in (token["value"] or ""):
             calls.append(token["call"] or "(")
         calls = (calls[:-1] or [""]) if token["end"] else calls
-        is_named = token["strings"] and walk.programs.named_in(token["strings"].translate(TEXT_BREAKS))
-        if is_named and not re.search(walk.programs.data["messages"], calls[-1]):
-            walk.place = source.moved(token.start("strings")) if source.path else walk.place
+        is_named = token["strings"] and scope.programs.named_in(token["strings"].translate(TEXT_BREAKS))
+        if is_named and not re.search(scope.programs.data["messages"], calls[-1]):
+            scope.place = source.moved(token.start("strings")) if source.path else scope.place
             texts = [unescape(each.strip("'\"`").replace("\\\n", " ")) for each in re.findall(string, token["strings"])]
-            gate_string(" ".join(texts), walk, counts_bare_name=not (token["value"] or token["key"]))
+            gate_string(" ".join(texts), scope, counts_bare_name=not (token["value"] or token["key"]))
             is_script = re.search(language.starts + "|run|exec", calls[-1])  # Elsewhere, later lines are prose.
             for text in (text for text in texts if (texts[1:] and " " in text) or (is_script and "\n" in text)):
-                gate_string(text.replace("\n", ";") if is_script else text, walk)
+                gate_string(text.replace("\n", ";") if is_script else text, scope)
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -2869,19 +2807,19 @@ NEEDS_CONSENT = (
 class Finding:
     """A call that needs consent or, if its program is this hook, one that no consent admits."""
 
-    def __init__(self, program: str, label: str, reason: str, walk: Walk) -> None:
-        self.program, self.label, self.place = program, label, walk.place  # The label is all that is stored of it.
-        self.exemption = walk.entry or ([walk.place.path] if walk.place else [])
-        self.is_certain_call = program != HOOK and not walk.doubt
+    def __init__(self, program: str, label: str, reason: str, scope: Scope) -> None:
+        self.program, self.label, self.place = program, label, scope.place  # The label is all that is stored of it.
+        self.exemption = scope.entry or ([scope.place.path] if scope.place else [])
+        self.is_certain_call = program != HOOK and not scope.doubt
         risk = "touch the operator's consent" if program == HOOK else "start a cloud provider's program"
-        self.reason = f"the command may {risk}, and it cannot be read: {walk.doubt}." if walk.doubt else reason
+        self.reason = f"the command may {risk}, and it cannot be read: {scope.doubt}." if scope.doubt else reason
 
 
-def gate(name: str, arguments: list[str], walk: Walk) -> bool:
+def gate(name: str, arguments: list[str], scope: Scope) -> bool:
     """Note the call if it is gated. Returns whether the name settles it: a provider, this hook, or an exempt one."""
-    provider = walk.programs.gated.get(name)
+    provider = scope.programs.gated.get(name)
     if not provider:
-        return name in walk.programs.data["exempt"]
+        return name in scope.programs.data["exempt"]
     is_hook, at = provider.name == HOOK, command_word_at(provider, arguments)
     if at is None and (is_hook or name in provider.shared_names):
         return is_hook
@@ -2890,7 +2828,9 @@ def gate(name: str, arguments: list[str], walk: Walk) -> bool:
     label = provider.name + re.findall(LEADING_WORDS, BREAK.join(["", *leading, ""]))[0].replace(BREAK, " ")
     reason = f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait."
     if not is_help(provider, arguments):
-        walk.findings.append(Finding(provider.name, label, reason if is_hook else NEEDS_CONSENT.format(provider), walk))
+        scope.walk.findings.append(
+            Finding(provider.name, label, reason if is_hook else NEEDS_CONSENT.format(provider), scope)
+        )
     return True
 
 
@@ -2914,20 +2854,19 @@ def is_help(provider: Provider, arguments: list[str]) -> bool:
     return False
 
 
-def gate_past_limit(text: str, reason: str, walk: Walk, is_unsearched: bool) -> None:
+def gate_past_limit(text: str, reason: str, scope: Scope, is_unsearched: bool) -> None:
     """A command is judged by what it names, and a file by the calls written out in it. What is unsearched is refused."""
-    calls = written_calls(text, walk.programs)
+    calls = written_calls(text, scope.programs)
     names_folder = any(f"{os.path.basename(base)}/{HOOK}" in text for base in OWN_FOLDERS.values())
     touches_consent = names_folder or any(call[0] in HOOK_NAMES for call in calls)
-    if touches_consent or is_unsearched or (calls if walk.place else walk.programs.named_in(text)):
-        walk.doubt = reason
-        walk.findings.append(Finding(HOOK if touches_consent else UNREADABLE, UNREADABLE, "", walk))
-        walk.doubt = ""
+    if touches_consent or is_unsearched or (calls if scope.place else scope.programs.named_in(text)):
+        (inner := scope.inner()).doubt = reason
+        scope.walk.findings.append(Finding(HOOK if touches_consent else UNREADABLE, UNREADABLE, "", inner))
 
 
 def guard_folders(words: list[str], scope: Scope) -> None:
     """Forbid a word that names, as a path, a folder where the operator's consent or settings are kept."""
-    if HOOK not in "".join(words).lower() or scope.process.is_remote:
+    if HOOK not in "".join(words).lower() or REMOTE in scope.folders_met:
         return
     usual = [os.path.join(os.path.expanduser(base), HOOK) for base in OWN_FOLDERS.values()]
     folders = tuple(os.path.realpath(folder).lower() + "/" for folder in (*usual, *map(own_folder, OWN_FOLDERS)))
@@ -2936,7 +2875,7 @@ def guard_folders(words: list[str], scope: Scope) -> None:
     for path in (path for piece in pieces if HOOK in piece.lower() for path in paths_of(piece.rstrip("*"), scope)):
         if (os.path.realpath(path).lower() + "/").startswith(folders):
             reason = f"{path} is the operator's own: it holds his consent or his settings."
-            scope.walk.findings.append(Finding(HOOK, HOOK, reason, scope.walk))
+            scope.walk.findings.append(Finding(HOOK, HOOK, reason, scope))
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -2950,7 +2889,6 @@ RECORD_SUFFIX = ".override.json"
 MAX_RECORD_BYTES = 1 << 20
 MAX_BROKEN_NAMED = 3  # Broken records may be the session's own, but a long list of them helps nobody.
 LOG_BYTES = 256 * 1024
-CODE_LENGTH = 8
 ALREADY_USED = "its single use was already used"
 
 
@@ -3193,9 +3131,6 @@ TAMAS_WAY = (
     ' He gives it in the conversation; record it as the Tama session capability {"tool":"cloud"} with the lifetime he '
     "names, which he confirms, then run the command."
 )
-TAMA_IS_ABSENT = "Tama is absent from this session, so record nothing yourself."
-ASK = "Ask the operator to type the line below, and wait. Then retry the same command, and take no other route."
-LONGER = "A time such as 30m, or session, in place of once allows every provider call for that long."
 EXPLANATION = f"""\
 {HOOK} runs before each shell call of a coding agent. It refuses a call that would start a cloud
 provider's command line, unless the operator's consent is on record for the session: as the Tama capability
@@ -3225,14 +3160,10 @@ def decide(call: ShellCall, harness: str) -> Refusal | None:
         return None
     is_shown = bool(harness) and not authority.is_tama
     reason = "\n".join([explain(findings[0], call, mentions_tama=not is_shown), *map(printable, notes)])
-    if authority.is_tama or request.program == HOOK or not call.session:
-        return Refusal(reason, reason if is_shown else "")
-    subject = [request.digest[:CODE_LENGTH]] if is_logged else ["--session", call.session]  # The log holds the codes.
-    calls = printable(f"`{request.calls}` in {from_home(request.folder)}")
-    offer = f"To allow {calls} once:\n! {typed_line(['grant', 'once', *subject], harness)}"
-    if is_shown:  # Gemini CLI appends the hook's name to a notice, so the line to type must not be its last.
-        return Refusal(f"{reason}\n{ASK}\n{LONGER} {offer}", f"The agent needs your consent. {offer}\n{LONGER}")
-    return Refusal(f"{reason}\n{TAMA_IS_ABSENT} {ASK}\n{LONGER} {offer}")
+    offer = None if authority.is_tama or request.program == HOOK or not call.session else operators_module("offer")
+    return (
+        offer.with_offer(reason, request, is_logged, harness) if offer else Refusal(reason, reason if is_shown else "")
+    )
 
 
 def explain(finding: Finding, call: ShellCall, mentions_tama: bool) -> str:
@@ -3242,38 +3173,15 @@ def explain(finding: Finding, call: ShellCall, mentions_tama: bool) -> str:
         line += TAMAS_WAY
     if not finding.place:
         return line
-    path = finding.place.path.removeprefix(os.path.abspath(call.folder) + "/").replace(UNKNOWN, "...")
+    path = finding.place.path.removeprefix(os.path.realpath(call.folder) + "/").replace(UNKNOWN, "...")
     return f"{line}\nFound in {printable(path)}, line {finding.place.line()}."
 
 
-def own_command() -> list[str]:
-    """The words that start this very hook from any folder, whatever PATH holds."""
-    path = os.path.abspath(sys.argv[0])
-    # pip writes the interpreter into the launcher's #! line as it is, and a space there breaks the line.
-    return [path] if os.path.basename(path) == HOOK and " " not in sys.executable else [sys.executable, path]
-
-
-def is_on_path() -> bool:
-    """Whether the bare name starts this very hook."""
-    paths = (os.path.join(folder, HOOK) for folder in os.get_exec_path())
-    first = next((path for path in paths if os.access(path, os.X_OK)), "")
-    return os.path.isabs(first) and os.path.realpath(first) == os.path.realpath(own_command()[0])
-
-
-def typed_line(arguments: list[str], harness: str) -> str:
-    """A call of this hook as one short line that is safe to show, and that a shell reads back as it was meant."""
-    import shlex
-
-    def quoted(word: str) -> str:
-        if word.isprintable():
-            return shlex.quote(word)
-        return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
-
-    # Codex runs a ! line in a login shell, which may have another PATH.
-    paths = [HOOK] if is_on_path() and harness != "codex" else map(from_home, own_command())
-    program = ["~/" + quoted(path[2:]) if path.startswith("~/") else quoted(path) for path in paths]
-    line = " ".join([*program, *map(quoted, arguments)])
-    return f"command {line}" if harness == "copilot-cli" and line.startswith("/") else line  # Not a slash command.
+def operators_module(name: str) -> Any:
+    """A module of hook-declarations, or None where the script was copied without that folder."""
+    sys.modules.setdefault("block_cloud_instances", sys.modules[__name__])
+    sys.path.insert(0, folder := shipped("hook-declarations"))
+    return __import__(name) if os.path.exists(os.path.join(folder, name + ".py")) else None
 
 
 def failing_closed(judge: Callable[[], Refusal | None]) -> Refusal | None:
@@ -3350,14 +3258,10 @@ def run(arguments: list[str]) -> int:
     if arguments == ["--explain"]:
         write(1, EXPLANATION)
         return 0
-    if not os.path.exists(shipped("hook-declarations", "commands.py")):
-        write(2, f"{HOOK}: the folder hook-declarations is not beside the script")
-        return 2
-    sys.modules.setdefault("block_cloud_instances", sys.modules[__name__])
-    sys.path.insert(0, shipped("hook-declarations"))
-    import commands
-
-    return commands.run(arguments)
+    if commands := operators_module("commands"):
+        return int(commands.run(arguments))
+    write(2, f"{HOOK}: the folder hook-declarations is not beside the script")
+    return 2
 
 
 def main() -> NoReturn:

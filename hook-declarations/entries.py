@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from files import Json
+from offer import own_command
 from places import Place
 
 import block_cloud_instances as hook
@@ -95,7 +96,7 @@ def options_for(place: Place) -> str:
 
 def point_here(settings: Any, place: Place) -> None:
     """Make each of our entries start this installation or, since a project is shared, the one on PATH."""
-    call = f"{hook.HOOK if place.project else shlex.join(hook.own_command())} {options_for(place)}"
+    call = f"{hook.HOOK if place.project else shlex.join(own_command())} {options_for(place)}"
     for own in own_entries(settings):
         start, end = own_span(own.command) or (0, 0)
         own.fields[own.key] = own.command[:start] + call + own.command[end:]

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from files import replace_file
+from offer import CODE_LENGTH
 
 import block_cloud_instances as hook
 
@@ -60,7 +61,7 @@ def recent_calls() -> list[Entry]:
 
 
 def refusal_by_code(code: str) -> Entry:
-    found = {entry.digest: entry for entry in recent_calls() if entry.digest[: hook.CODE_LENGTH] == code}
+    found = {entry.digest: entry for entry in recent_calls() if entry.digest[:CODE_LENGTH] == code}
     if len(found) != 1:
         raise hook.Fault(f"no refusal of the last 12 hours has the code {code}, so nothing is granted")
     return found.popitem()[1]
@@ -211,7 +212,7 @@ def describe_entry(entry: Entry) -> str:
         return "(a line that cannot be read)"
     call = describe_call(entry.calls, entry.folder) if entry.calls else entry.program
     has_code = entry.verdict == "refuse" and entry.digest and entry.session and entry.program != hook.HOOK
-    ending = f"code {entry.digest[: hook.CODE_LENGTH]}" if has_code else entry.grant
+    ending = f"code {entry.digest[:CODE_LENGTH]}" if has_code else entry.grant
     return f"{entry.time}  {entry.verdict}  {call}  session {entry.session}  {ending}".rstrip()
 
 
