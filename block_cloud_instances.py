@@ -603,7 +603,7 @@ def rows_in_play(launcher: Launcher | None, text: str, programs: Programs) -> li
 def reads_files(row: Launcher) -> bool:
     """Whether a launcher may run a file that the call names without a slash."""
     has_input = row.shell or bool(row.items) or "interactive" in row.fields
-    return has_input or bool(row.language) or row.runs in ("script", "task")
+    return has_input or bool(row.language or row.rewrites) or row.runs in ("script", "task")
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -690,7 +690,9 @@ def bashlex_tokenizer(text: str) -> Any:
             raise PastLimit("bashlex is not installed for this Python")
         package = sys.modules["bashlex"] = type(sys)("bashlex")
         package.__path__ = list(spec.submodule_search_locations or ())
-    return (sys.modules.get("bashlex.tokenizer") or __import__("bashlex.tokenizer").tokenizer).tokenizer(text, NoFlags())
+    return (sys.modules.get("bashlex.tokenizer") or __import__("bashlex.tokenizer").tokenizer).tokenizer(
+        text, NoFlags()
+    )
 
 
 def read_segments(text: str, depth: int = 0, place: Place | None = None) -> list[Segment]:
@@ -1211,9 +1213,12 @@ class Walk:
         self.subjects: set[str] = set()  # The variables that a case or an if compares.
         self.facts: dict[str, set[object]] = {}  # For each name that was ever used, the essentials put there since.
         self.changes: list[str] = []  # The names that got such a fact, in order.
+        self.runs_tasks: set[object] = set()
+        self.made: set[str] = set()
         self.unset: set[str] = set()
         self.traps: dict[tuple[str, ...], Scope] = {}
         self.parsed: dict[object, list[Segment]] = {}
+        self.statements: dict[object, list[Statement]] = {}
         self.outlines: dict[object, Outline] = {}
         self.essentials: dict[object, set[str]] = {}
         self.argument_lists: dict[object, tuple[set[str], set[str]]] = {}  # With their essentials.
@@ -1313,14 +1318,16 @@ def visit(code: object, source: Place | None, words: list[str], scope: Scope, st
     if path not in walk.writes and scope.programs.exempts(path, words):
         return []
     is_recursive = code in walk.active
-    is_cut_short = walk.active.count(code) >= FREE_VISITS and not scope.programs.named_in(" ".join(words))
-    words = [ANY_WORDS] if is_cut_short else arguments_that_count(code, words, scope)
+    words = arguments_that_count(code, words, scope)
     key = (code, *words, None if is_recursive else scope.setting())
     if key not in walk.visits or (not is_recursive and walk.visits[key].is_outdated()):
         if len(walk.active) >= MAX_CALL_DEPTH:
             raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
         if path:
-            inner.place, inner.entry = source, scope.entry or [path, *(word for word in words[:1] if UNKNOWN not in word)]
+            inner.place, inner.entry = (
+                source,
+                scope.entry or [path, *(word for word in words[:1] if UNKNOWN not in word)],
+            )
         walk.visits[key] = made = Visit(scope)
         outer_used, walk.used, inner.arguments = walk.used, made.used, [BREAK.join(words)]
         walk.active.append(code)
@@ -1328,7 +1335,10 @@ def visit(code: object, source: Place | None, words: list[str], scope: Scope, st
         walk.active.pop()
         walk.used = outer_used
     walk.used |= walk.visits[key].used
-    scope.folders, scope.sure_functions = scope.folders if is_recursive else walk.visits[key].folders, inner.sure_functions
+    scope.folders, scope.sure_functions = (
+        scope.folders if is_recursive else walk.visits[key].folders,
+        inner.sure_functions,
+    )
     return walk.visits[key].output
 
 
@@ -1337,9 +1347,20 @@ def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[s
     walk, text = scope.walk, BREAK.join(words)
     lists, seen = walk.argument_lists.setdefault(code, (set(), set()))
     if text not in lists and len(lists) >= (1 if scope.is_coarse else FREE_VISITS):
-        found = essentials(text, scope) | {word if scope.is_coarse else text for word in walk.typed_words & {*words}}
+        found = essentials(text, scope) | {
+            word if scope.is_coarse or code in walk.active else text for word in walk.typed_words & {*words}
+        }
         found |= {word for word in words if word.partition(" ")[0] in scope.functions and not scope.is_coarse}
-        found |= {word for word in words if PLAIN_WORD.issuperset(word) and os.path.isdir(os.path.join(scope.folders[0], word))}
+        found |= {
+            word
+            for word in words
+            if code in walk.runs_tasks and code not in walk.active and PLAIN_WORD.issuperset(word)
+        }
+        found |= {
+            word
+            for word in words
+            if PLAIN_WORD.issuperset(word) and os.path.isdir(os.path.join(scope.folders[0], word))
+        }
         if seen >= found:
             return [ANY_WORDS]
         seen |= found
@@ -1351,36 +1372,56 @@ def parts_of(value: str) -> list[str]:
     return value.translate(PART_BREAKS).split()
 
 
-def is_runnable(word: str, scope: Scope) -> bool:
+def is_runnable(word: str, is_alone: bool, scope: Scope) -> bool:
     """Whether a word names a provider, a runner of scripts or tasks, or a script."""
     programs, name = scope.programs, program_name(word)
-    if name in programs.gated or any(map(word.count, programs.carriers)) or name.endswith(".sh") or "**" in word:
+    if name in programs.gated or any(map(word.count, programs.carriers)) or "**" in word:
         return True
     paths = paths_of(word, scope) if "/" in word and UNKNOWN not in name else []
-    is_script = any(path in scope.walk.writes or read_text(path, SNIFFED_BYTES).startswith("#!") for path in paths)
-    return is_script or bool(programs.language_of(name)) or getattr(programs.launcher(name), "runs", "") in ("script", "task")
+    is_script = any(
+        any(isinstance(piece, str) for piece in scope.walk.writes.get(path, ()))
+        or read_text(path, SNIFFED_BYTES).startswith("#!")
+        for path in paths
+    )
+    return (
+        is_script
+        or (is_alone or bool(paths))
+        and (name.endswith(".sh") or bool(programs.language_of(name)))
+        or getattr(programs.launcher(name), "runs", "") in ("script", "task")
+    )
 
 
 def essentials(value: str, scope: Scope) -> set[str]:
-    """What makes a value worth a walk: all of it if it names a provider, and else each command in it that may run one."""
+    """What makes a value worth a walk: each command in it that may run a provider, by its first words."""
     known, key = scope.walk.essentials, (value, len(scope.walk.writes), *scope.folders)
     if key not in known:
-        commands = [command.split() for command in re.split(r"[;&|()\n]", value.replace(BREAK, " "))]
-        starts = [words[at:] for words in commands for at in range(len(words) if BREAK in value else len(words[:1]))]
-        runs = {" ".join([first, *filter(PLAIN_WORD.issuperset, rest)]) for first, *rest in starts if is_runnable(first, scope)}
-        names_provider = not scope.programs.gated.keys().isdisjoint(parts_of(value.lower().replace("/", " ")))
-        known[key] = {value} if names_provider else runs
+        known[key] = set()
+        for words in map(parts_of, re.split(r"[;&|()\n]", value)):
+            for at, word in enumerate(words):
+                if program_name(word) in scope.programs.gated:
+                    known[key].add(
+                        " ".join([*words[at - 1 : at], *words[at : at + 3], *HELP_WORDS.intersection(words)])
+                    )
+                elif (
+                    word != "."
+                    and (not at or BREAK in value or words[at - 1] == ".")
+                    and is_runnable(word, " " not in value or BREAK in value, scope)
+                ):
+                    known[key].add(" ".join([word, *filter(PLAIN_WORD.issuperset, words[at + 1 : at + 5])]))
     return known[key]
 
 
 def essentials_of(output: Output, scope: Scope) -> Iterator[str]:
-    for piece in output:
+    for piece in (piece for piece in output if not isinstance(piece, Derived) or piece is output[-1]):
         yield from essentials(piece.path if isinstance(piece, File) else texts_of([piece])[0], scope)
 
 
 def any_part(values: Iterable[str], scope: Scope) -> list[str]:
     """What a cut that is not followed may yield: something unknown, or any part that matters."""
-    return [UNKNOWN, *(part for part in unique(parts_of(" ".join(values))) if part in scope.functions or essentials(part, scope))]
+    return [
+        UNKNOWN,
+        *(part for part in unique(parts_of(" ".join(values))) if part in scope.functions or essentials(part, scope)),
+    ]
 
 
 def capped(values: list[str], scope: Scope) -> list[str]:
@@ -1390,24 +1431,26 @@ def capped(values: list[str], scope: Scope) -> list[str]:
         return values
     seen: set[str] = set()
     for value in reversed(values[-MAX_VALUES:]):
-        if len(value) <= MAX_BYTES and ((PLAIN_WORD.issuperset(value) and not scope.is_coarse) or not seen >= essentials(value, scope)):
+        if len(value) <= MAX_BYTES and (
+            (PLAIN_WORD.issuperset(value) and not scope.is_coarse) or not seen >= essentials(value, scope)
+        ):
             whole.insert(0, value)
             seen |= essentials(value, scope)
     older = [value for at, value in enumerate(values) if at < len(values) - MAX_VALUES or len(value) > MAX_BYTES]
     return values if whole == values else unique(any_part(older, scope) + whole)
 
 
-def combinations(choices: list[list[Any]], unknown: Any) -> list[Any]:
+def combinations(choices: list[list[Any]], unknown: Any, limit: int = 16) -> list[Any]:
     """Ways to pick one of each: all of them if they are few, or else each choice once with the others unknown."""
     several = [at for at, choice in enumerate(choices) if len(choice) > 1]
-    if len(several) < 2 or math.prod(map(len, choices)) <= MAX_COMBINATIONS:
+    if len(several) < 2 or math.prod(map(len, choices)) <= limit:
         return list(itertools.product(*choices))
     vague = [choice[0] if len(choice) == 1 else unknown for choice in choices]
     return [[*vague[:at], pick, *vague[at + 1 :]] for at in several for pick in choices[at]]
 
 
 def concatenations(choices: list[list[str]]) -> list[str]:
-    return choices[0] if len(choices) == 1 else unique(map("".join, combinations(choices, UNKNOWN)))
+    return choices[0] if len(choices) == 1 else unique(map("".join, combinations(choices, UNKNOWN, 64)))
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -1438,7 +1481,9 @@ class Derived:
             self.texts[is_run] = ""  # A file may be written from itself.
             files = [piece for word in self.arguments if is_run for piece in content_of(word, self.scope)]
             text = "\n".join([" ".join(self.arguments), *texts_of(self.input + files, is_run)])
-            self.texts[is_run] = "".join(shell_text(call) + "\n" for call in written_calls(text, self.scope.programs))
+            self.texts[is_run] = "".join(
+                shell_text(call[:3]) + "\n" for call in written_calls(text, self.scope.programs)
+            )
         return self.texts[is_run]
 
 
@@ -1458,7 +1503,9 @@ def texts_of(output: Output, is_run: bool = False) -> list[str]:
 def sources_of(output: Output, path: str = "") -> list[Place]:
     """The texts in an output: each file once by itself, and the rest as one text of the given path."""
     files = [match for piece in output if isinstance(piece, File) for match in matches_of(piece.path)]
-    files = unique(f"{os.path.realpath(os.path.dirname(file))}/{os.path.basename(file)}" for file in filter(os.path.isfile, files))
+    files = unique(
+        f"{os.path.realpath(os.path.dirname(file))}/{os.path.basename(file)}" for file in filter(os.path.isfile, files)
+    )
     rest = "".join(texts_of([piece for piece in output if not isinstance(piece, File)], is_run=True))
     return [source for source in (*(Place(file, read_text(file)) for file in files), Place(path, rest)) if source.text]
 
@@ -1517,7 +1564,7 @@ def write_to(word: str, output: Output, scope: Scope) -> None:
     # One unknown name looks like any other, so it is taken for the file that is run later only if it gets a script.
     is_script = any(isinstance(piece, str) and piece.startswith("#!") for piece in output)
     is_lost = word == "/dev/null" or not (is_script or os.path.basename(word).strip(UNKNOWN))
-    for path in [] if is_lost else paths_of(word, scope):
+    for path in [] if is_lost or os.path.basename(word) in ("", ".", "..") else paths_of(word, scope):
         scope.walk.writes.setdefault(path, {}).update(dict.fromkeys(output))
         scope.walk.learn(path, essentials_of(output, scope))
 
@@ -1690,7 +1737,11 @@ def walk_function(name: str, arguments: list[str], scope: Scope) -> Output:
     # Where several files define a name, as with main, a file means its own.
     functions = scope.functions.get(name, [])
     own = [each for each in functions if each.place and scope.place and each.place.path == scope.place.path]
-    return [piece for each in own or functions for piece in visit(each, None, arguments, scope, functools.partial(step, each))]
+    return [
+        piece
+        for each in own or functions
+        for piece in visit(each, None, arguments, scope, functools.partial(step, each))
+    ]
 
 
 def walk_command(command: Segment, scope: Scope) -> Output:
@@ -1832,7 +1883,8 @@ def parameter_values(expansion: Expansion, edit: str, scope: Scope) -> list[str]
         values = scope.folders if name == "PWD" else scope.values(name)
     scope.literals.update(values if name.isdecimal() or name == "BASH_SOURCE" else ())
     values = [element for value in values for element in value.split(BREAK)] if expansion.index else values
-    return values + any_part(values, scope) if edit else values
+    cuts = [part for value in values if edit for part in (*os.path.split(value), *parts_of(value)[:MAX_VALUES])]
+    return capped([*filter(None, cuts), UNKNOWN, *values], scope) if edit else values
 
 
 def shifted(values: list[str], count: str, scope: Scope) -> list[str]:
@@ -1934,6 +1986,8 @@ class Tool:
             return TOOLS[self.name](self) or []
         if scope.programs.lists("copiers", words):
             self.copy()
+        if scope.programs.lists("folder_makers", words):
+            scope.walk.made.update(path for word in self.operands for path in paths_of(word, scope))
         if scope.programs.lists("lookups", words):
             return [word + "\n" for word in self.operands]
         if not scope.programs.lists("filters", words):
@@ -1966,7 +2020,9 @@ class Tool:
                 self.scope.frames[-1].setdefault(name, [""])
             if self.name == "export" and "-f" in self.arguments:
                 walk_function(name, [ANY_WORDS], self.scope.inner())
-            elif equals and self.name == "alias":  # It is a function that may not hide the program of its name.
+            elif (
+                equals and self.name == "alias" and UNKNOWN not in name
+            ):  # It is a function that may not hide the program of its name.
                 walk_text(f'true && {name}() {{ {value} "$@"\n}}', self.scope)
             elif equals:
                 self.scope.assign(name, [value])
@@ -2012,7 +2068,7 @@ def change_folder(target: str, scope: Scope) -> None:
     """Where the target is missing, the call may have made it, or may go on in the old folder."""
     paths = paths_of(UNKNOWN if target == "-" else target, scope)
     paths = [each for path in paths for each in matches_of(as_glob(path) if is_specific(path, scope) else path)]
-    present = list(filter(os.path.isdir, paths))
+    present = [path for path in paths if os.path.isdir(path) or path in scope.walk.made]
     scope.folders_met.update(dict.fromkeys(present))
     scope.folders = present or unique([*paths[:MAX_VALUES], *filter(os.path.isdir, scope.folders)])
 
@@ -2350,10 +2406,10 @@ class Outline:
     def __init__(self, format: TaskFormat, given: Bindings, scope: Scope) -> None:
         self.format, self.scope, self.variables = format, scope, Variables(format, given, scope)
         self.tasks: dict[str, list[Statement]] = {}
-        self.patterns: dict[str, str] = {}  # The names with a wildcard, each as a glob.
+        self.patterns: dict[str, list[str]] = {}  # The names with a wildcard, each cut there.
         self.aliases: dict[str, str] = {}  # A namespace, or "" for the file itself, is an alias of its default task.
         self.including: list[str] = []
-        self.is_one_shell = False
+        self.is_one_shell, self.reading = False, Visit(scope)
 
     def include(self, path: str, folder: str, namespace: str = "") -> None:
         """Add a file, whose tasks run in the given folder, or what a folder holds."""
@@ -2363,10 +2419,9 @@ class Outline:
         for source in (source for each in paths for source in read_sources(each, self.scope)):
             if source.path not in self.including and not self.scope.programs.exempts(source.path, []):
                 self.including.append(source.path)
-                statements = (
-                    read_statements(source, self.format) if self.format.meanings else package_statements(source)
-                )
-                self.add(statements, folder, namespace)
+                known, key = self.scope.walk.statements, (source.path, source.text, folder, namespace)
+                read = read_statements(source, self.format) if self.format.meanings else package_statements(source)
+                self.add(known.get(key) or known.setdefault(key, list(read)), folder, namespace)
                 self.including.pop()
 
     def add(self, statements: Iterable[Statement], folder: str, namespace: str) -> None:
@@ -2378,7 +2433,7 @@ class Outline:
             self.is_one_shell = self.is_one_shell or bool(each.one_shell)
             names = self.add_tasks(each) if each.task else names
             if each.run or each.call:
-                self.patterns.update({name: name.replace("%", "*") for name in names if "%" in name or "*" in name})
+                self.patterns.update({name: re.split("[%*]", name) for name in names if "%" in name or "*" in name})
             if each.task or each.run:
                 self.variables.task_names.add(each.name)
                 for name in names:
@@ -2410,7 +2465,12 @@ class Outline:
             names = [name for name in self.tasks if fits(name, glob)]
         has_lines = not goal or any(each.run for name in names for each in self.tasks[name])
         return (
-            names if has_lines else unique(names + [name for name, glob in self.patterns.items() if fits(goal, glob)])
+            names
+            if has_lines
+            else unique(
+                names
+                + [name for name, ends in self.patterns.items() if goal.endswith(ends[-1]) and goal.startswith(ends[0])]
+            )
         )
 
 
@@ -2446,10 +2506,15 @@ class Variables:
             inside = opener[1] if opener.lastindex else text[opener.end() : end]
             values = evaluate(inside, bound)
             if is_line:
-                values = [" ".join(any_part([each], self.scope)[:MAX_VALUES]) if len(each) > 2048 and "\n" not in each and not self.scope.programs.named_in(each) else each for each in values]
+                values = [
+                    " ".join(any_part([each], self.scope)[:MAX_VALUES])
+                    if len(each) > 2048 and "\n" not in each and not self.scope.programs.named_in(each)
+                    else each
+                    for each in values
+                ]
             choices += [[text[at : opener.start()]], values]
             at = end + sum(map(opener[0].count, "({"))
-        return concatenations([*choices, [text[at:]]]) if choices else [text]
+        return unique(map("".join, combinations([*choices, [text[at:]]], UNKNOWN))) if choices else [text]
 
     def values(self, name: str, bound: Bindings) -> list[str]:
         self.task_uses += 1 if name in bound or name in self.task_names else 0
@@ -2539,6 +2604,7 @@ def walk_runner(launch: Launch, scope: Scope) -> Output:
         calls = [[goal, *(words if row.tasks else launch.words)] for goal in goals]
     else:
         calls = [[word for word in itertools.dropwhile(is_assignment, words) if word != "--"] or [""]]
+    scope.walk.runs_tasks.update(scope.walk.active)
     wanted = launch.options.get("workspace") or (["*"] if "workspaces" in launch.options else [])
     outlines = [
         outline_of(launch, given, each) for each in (workspace_folders(wanted, scope) if wanted else scope.folders)
@@ -2553,9 +2619,12 @@ def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
     scope, name, files = launch.scope.spawn(), launch.row.format, launch.options.get("file", [])
     format = TaskFormat(name, scope.programs.data["task_formats"][name])
     scope.folders, scope.task_variables = [folder], repr(given)
-    if (key := (name, *files, scope.setting(), len(scope.walk.changes))) in scope.walk.outlines:
-        return scope.walk.outlines[key]
+    outline = scope.walk.outlines.get(key := (name, *files, scope.setting()))
+    if outline and not outline.reading.is_outdated():
+        outline.variables.filled = {}
+        return outline
     outline = scope.walk.outlines[key] = Outline(format, given, scope)
+    outer_used, scope.walk.used = scope.walk.used, outline.reading.used
     for word, path in [(word, paths_of(word, scope)[0]) for word in files]:
         if format.search != "here" and word != "-" and "folder" not in launch.options:
             scope.folders = [path if os.path.isdir(path) else os.path.dirname(path)]
@@ -2566,6 +2635,8 @@ def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
             outline.include(path, above)
         if format.search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
             break
+    scope.walk.used = outer_used
+    outer_used |= outline.reading.used
     return outline
 
 
@@ -2586,7 +2657,7 @@ def walk_goal(outline: Outline, call: list[str], inherited: Bindings, namespace:
     is_in_module = outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks
     goal, *arguments = [":".join(call[:2]), *call[2:]] if is_in_module else call
     output: Output = []
-    for name in outline.names_of(namespace + goal) or outline.names_of(goal.lstrip(":") if namespace else UNKNOWN):
+    for name in outline.names_of(namespace + goal) or (outline.names_of(goal.lstrip(":")) if namespace else []):
         place, scope = outline.tasks[name][0].place, outline.scope.inner()
         scope.task_variables += repr(inherited)
         words = [goal if name in outline.patterns else name, *arguments]
@@ -2607,7 +2678,13 @@ class Task:
         before, wildcard, after = pattern.removeprefix(self.statements[0].prefix).replace("*", "%").partition("%")
         stem = call[0].removeprefix(self.statements[0].prefix).removeprefix(before).removesuffix(after)
         stem, rest = stem if wildcard else UNKNOWN, self.bind_parameters(arguments)
-        self.bound = {**self.own, "@": [UNKNOWN if "*" in call[0] else call[0]], "*": [stem], "MATCH": [stem], "CLI_ARGS": [shell_text(arguments)]}
+        self.bound = {
+            **self.own,
+            "@": [UNKNOWN if "*" in call[0] else call[0]],
+            "*": [stem],
+            "MATCH": [stem],
+            "CLI_ARGS": [shell_text(arguments)],
+        }
         for each in (each for each in self.statements if each.name):
             values = unique(self.own.get(each.name, []) + self.variables.define(each, self.bound))
             self.own[each.name] = self.bound[each.name] = values
@@ -2616,7 +2693,9 @@ class Task:
             scope.assign(name, values)
             scope.literals.update(values)
         output = self.walk_needs(stem) + (walk_goal(self.outline, rest, {}) if rest else [])
-        return output + self.walk_lines(arguments, scope)
+        lines = [each for each in self.statements if each.run]
+        words = [self.bound["@"][0], stem, self.bound["<"][0], *arguments]
+        return output + (visit(lines[0], None, words, scope, self.walk_lines) if lines else [])
 
     def filled(self, field: str) -> list[str]:
         texts = filter(None, (getattr(each, field) for each in self.statements))
@@ -2647,9 +2726,11 @@ class Task:
                 output += walk_goal(self.outline, [first, *values], passed, self.statements[0].prefix)
         return output
 
-    def walk_lines(self, arguments: list[str], scope: Scope) -> Output:
+    def walk_lines(self, words: list[str], scope: Scope) -> Output:
         """Each line is a text of its own, so one that cannot be read hides no other."""
         format, header, lines = self.format, self.statements[0], [each for each in self.statements if each.run]
+        arguments = words if words == [ANY_WORDS] else words[3:]
+        self.bound.update(dict.fromkeys("@*<^" if words == [ANY_WORDS] else "", (UNKNOWN,)))
         scope.folders = unique([header.home, os.path.dirname(header.place.path) if header.prefix else header.home])
         scope.arguments, scope.folders_met[header.home], output = [BREAK.join(arguments)], None, []
         for folder in self.filled("folder")[-1:]:
