@@ -2861,7 +2861,10 @@ def gate_code(source: Place, language: Language, scope: Scope) -> None:
         is_named = token["strings"] and scope.programs.named_in(token["strings"].translate(TEXT_BREAKS))
         if is_named and not re.search(scope.programs.data["messages"], calls[-1]):
             scope.place = source.moved(token.start("strings")) if source.path else scope.place
-            texts = [unescape(each.strip("'\"`").replace("\\\n", " ")) for each in re.findall(string, token["strings"])]
+            texts = [
+                unescape(each.strip("'\"`").replace("\\\n", " "))
+                for each in re.findall(string, token["strings"]) or [token["strings"]]
+            ]
             gate_string(" ".join(texts), scope, counts_bare_name=not (token["value"] or token["key"]))
             is_script = re.search(language.starts + "|run|exec", calls[-1])  # Elsewhere, later lines are prose.
             for text in (text for text in texts if (texts[1:] and " " in text) or (is_script and "\n" in text)):
