@@ -1,8 +1,8 @@
 """A pre-tool-use hook that refuses a cloud provider's command line until the operator's consent is on record.
 
-Data flows one way, and the file reads in that order:
+Data flows one way, and the file reads in that order, one section a stage:
 
-    payload -> shell call -> segments -> programs they start -> gated calls -> consent -> answer
+    payload -> shell call -> segments -> programs they reach -> gated calls -> consent -> answer
 
 The hook is a new process for every shell call, so the top of this file imports only what costs nothing.
 Every other import stands where it is needed.
@@ -48,11 +48,14 @@ MAX_FILE_BYTES = 16 << 20  # Of one file that is searched.
 MAX_DEPTH = 32  # Of syntax within syntax, and of launchers behind launchers.
 MAX_CALL_DEPTH = 100  # Of functions, scripts and tasks within each other.
 MAX_FRAMES = 4000  # Each of those levels takes a few dozen of Python's.
-FREE_VALUES, MAX_VALUES = 3, 16  # That a variable keeps whole: of any kind, and of those that may matter.
-MAX_COMBINATIONS = 16  # Of values that are tried together in one command.
-FREE_VISITS = 3  # Lists of arguments with which any code is walked, whether or not they matter.
-SNIFFED_BYTES = 256  # Enough to hold a #! line, or to tell a program from text.
 MAX_SECONDS, SECONDS_FOR_CONSENT = 5, 2  # Together, less than the harnesses wait.
+FREE_CHOICES = 3  # Values of a variable, or lists of arguments for some code, that count whatever they hold.
+LIBRARY_BYTES = 32 * 1024  # In a larger script only one does, or each function would be walked dozens of times.
+MAX_VALUES = 16  # That a variable keeps whole, and that are tried in every combination in one command.
+MAX_WORD_VALUES = 64  # The same within one word, which costs less.
+MAX_LIST_BYTES = 2048  # Of a list of files that is filled into a task's line whole.
+LEADING_WORDS = 3  # That follow a program's name and say what it does.
+SNIFFED_BYTES = 256  # Enough to hold a #! line, or to tell a program from text.
 BAD_SYNTAX = "bad syntax"
 TOO_LONG = f"it is past the limit of {MAX_BYTES // 1024} KiB of text"
 TOO_DEEP = f"it is past the limit of {MAX_DEPTH} levels of nesting"
@@ -76,7 +79,7 @@ class Deadline(BaseException):
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Plumbing
+# Plumbing. Nothing here knows of shells or providers.
 
 
 class JsonRules:
@@ -226,7 +229,7 @@ def shipped(*path: str) -> str:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Payload -> shell call
+# Payload -> shell call. Takes the JSON of any runner, and gives a `ShellCall` (`shell_call`).
 
 SHELL_TOOLS = {
     *("bash", "functions.bash", "exec_command", "functions.exec_command", "shell", "exec", "run_command"),
@@ -304,8 +307,8 @@ def words_as_text(words: Any) -> str:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# programs.json. Takes the shipped file and the operator's additions. Gives `Programs`, which finds a `Provider`, a `Launcher`, a
-# `TaskFormat` or a `Language` by name. A row's keys are the fields below, and a field's value here is its default.
+# programs.json. Takes the shipped file and the operator's additions, and gives `Programs`. A row's keys are the fields
+# of `Provider`, `Launcher`, `TaskFormat` or `Language`, and a field's value here is its default.
 
 # What an option of a launcher may be for. The README describes the first few.
 VALUE_ROLES = (
@@ -369,7 +372,7 @@ class TaskFormat(Row):
     even_dry = ""  # The pattern of a line that runs in a dry run too.
     file_needs = ""  # Where the files of a folder are tasks: the pattern of a line that says what one needs.
     include_ends = NO_NAMES  # What may follow an included name in the path of its file.
-    language = ""
+    language = ""  # Of its lines, if they are not shell.
     arguments = ""  # A task's arguments fill its "parameters", or are "appended" to its last line.
 
 
@@ -377,7 +380,7 @@ class Language(Row):
     suffixes = NO_NAMES
     starts = ""  # The pattern of code that can start a process.
     ignored = strings = ""  # The patterns of a comment or a message, and of a string.
-    imports = ""  # The pattern of an import, with the groups `module` and perhaps `names`.
+    imports = ""  # The pattern of an import, with two groups: the module, and the names taken from it.
     modules = NO_NAMES  # What may follow a module's name in the path of its file.
 
 
@@ -423,24 +426,19 @@ class Programs:
             self.index()
             if os.path.lexists(path := operator_programs()):
                 self.add(parse_settings(decode(read_file(path)[0])))
-                self.index()
         except (OSError, ValueError) as error:
             raise Fault(f"{path} cannot be used: {cause_of(error)}") from None
 
     def index(self) -> None:
         if not self.data.get("providers"):
             raise ValueError("it declares no provider")
-        self.providers = [Provider(name, row) for name, row in self.data["providers"].items()]
-        self.providers.append(
-            Provider(HOOK, {"names": HOOK_NAMES, "modules": HOOK_NAMES, "commands": "grant uninstall"})
-        )
+        own = {"names": HOOK_NAMES, "modules": HOOK_NAMES, "commands": "grant uninstall"}
+        self.providers = [Provider(name, row) for name, row in {**self.data["providers"], HOOK: own}.items()]
         self.gated = {name: row for row in self.providers for name in (row.name, *row.names, *row.shared_names)}
         self.carriers = [name for row in self.providers for name in (*row.modules, *row.packages, *row.images)]
-        self.spaced_names = spaced(" 00 ".join([*self.gated, *self.carriers])).split("00")
-        rows = self.data["launchers"].items()
-        self.launcher_names: dict[str, str] = {
-            alias: name for name, row in rows for alias in (name, *row.get("names", ()))
-        }
+        self.spaced_names = spaced(" __ ".join([*self.gated, *self.carriers])).split("__")
+        rows: Iterable[tuple[str, Json]] = self.data["launchers"].items()
+        self.launcher_names = {alias: name for name, row in rows for alias in (name, *row.get("names", ()))}
         for name in [name for name in self.launcher_names if " " in name]:  # "direnv exec" needs no row for "direnv".
             while (name := name.rpartition(" ")[0]) and name not in self.launcher_names:
                 self.launcher_names[name] = name
@@ -469,9 +467,7 @@ class Programs:
         for key, value in row.items() if known is not row else ():
             if isinstance(value, list):
                 known[key] = known.get(key, []) + value
-            elif key == "commands" or (
-                key in ROLES and all(self.roles(name).get(o, key) == key for o in value.split())
-            ):
+            elif key == "commands" or (key in ROLES and {*map(self.roles(name).get, value.split())} <= {key, None}):
                 known[key] = f"{known.get(key, '')} {value}"
             elif known.get(key) != value:
                 raise ValueError(f'"{key}" of "{name}" contradicts the shipped row, which cannot be changed')
@@ -496,13 +492,9 @@ class Programs:
 
     def exempts(self, path: str, words: list[str]) -> bool:
         """Whether the operator exempts a file when it is run with these words. Only ** reaches across folders."""
-        for pattern, *leading in self.exempt_files:
-            paths = [path, os.path.realpath(path)] if words[: len(leading)] == leading else []
-            if any(
-                fits(each, pattern) and ("**" in pattern or each.count("/") == pattern.count("/")) for each in paths
-            ):
-                return True
-        return False
+        globs = [glob for glob, *leading in self.exempt_files if words[: len(leading)] == leading]
+        pairs = [(each, glob) for glob in globs for each in (path, os.path.realpath(path)) if fits(each, glob)]
+        return any("**" in glob or each.count("/") == glob.count("/") for each, glob in pairs)
 
     def launcher(self, name: str) -> Launcher | None:
         """The launcher that a program name stands for, with or without a version ("python3.12")."""
@@ -533,7 +525,7 @@ def operator_programs() -> str:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# The first look. Takes shell text. Gives `worth_reading`, which only skips work: where it says no, the walk would find nothing.
+# The first look. Takes shell text, and gives `worth_reading`. That only skips work: it never changes a verdict.
 
 WORD_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_"
 ONLY_WORDS = bytes(byte if byte in WORD_BYTES else ord(" ") for byte in range(256))
@@ -591,10 +583,11 @@ def rows_in_play(launcher: Launcher | None, text: str, programs: Programs) -> li
     """The rows of a launcher and its subcommands that may start something. A find with no -exec has none."""
     if not launcher:
         return []
-    is_idle = launcher.operands == "any" and launcher.fields.keys().isdisjoint(("runs", "shell", "text"))
-    options = f"{launcher.fields.get('command', '')} {launcher.fields.get('file', '')}".lower().split()
-    needs_option = is_idle or launcher.runs == "code"
-    rows = [launcher] if not needs_option or "$" in text or any(option in text for option in options) else []
+    if launcher.runs == "code":
+        return [launcher] if any(f" {option}" in text for option in launcher.fields.get("file", "").split()) else []
+    needs_option = launcher.operands == "any" and launcher.fields.keys().isdisjoint(("runs", "shell", "text"))
+    has_option = "$" in text or any(option in text for option in launcher.fields.get("command", "").lower().split())
+    rows = [launcher] if has_option or not needs_option else []
     names = [name for name in programs.launcher_names if name.startswith(launcher.name + " ")]
     subcommands = [programs.launcher(name) for name in names if "$" in text or name.rpartition(" ")[2] in text]
     return rows + [row for row in subcommands if row]
@@ -607,7 +600,7 @@ def reads_files(row: Launcher) -> bool:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Shell text -> segments
+# Shell text -> segments. Takes text, and gives a tree of `Segment`s whose words hold `Expansion`s (`read_segments`).
 
 PADDING = "\n\n"  # Follows every text, so that looking ahead, even past a last backslash, stays inside it.
 REDIRECTIONS = {"<", ">", ">>", "<<", "<<-", "<<<", "<&", ">&", "<>", ">|", "&>", "&>>"}
@@ -684,15 +677,14 @@ class NoFlags:
 
 def bashlex_tokenizer(text: str) -> Any:
     """bashlex's tokenizer, loaded without the package's __init__, which builds parser tables on every start."""
-    if "bashlex" not in sys.modules:
+    if "bashlex.tokenizer" not in sys.modules:
         spec = next(filter(None, (finder.find_spec("bashlex", None) for finder in sys.meta_path)), None)
         if spec is None:
             raise PastLimit("bashlex is not installed for this Python")
         package = sys.modules["bashlex"] = type(sys)("bashlex")
         package.__path__ = list(spec.submodule_search_locations or ())
-    return (sys.modules.get("bashlex.tokenizer") or __import__("bashlex.tokenizer").tokenizer).tokenizer(
-        text, NoFlags()
-    )
+        __import__("bashlex.tokenizer")
+    return sys.modules["bashlex.tokenizer"].tokenizer(text, NoFlags())
 
 
 def read_segments(text: str, depth: int = 0, place: Place | None = None) -> list[Segment]:
@@ -1113,11 +1105,11 @@ class Reader:
         """The parts between an opener and its closer, and the position after them. Each is read only once."""
         key = ("$(" if opener in ("<(", ">(") else opener, at)
         if key not in self.seen:
-            levels = opener not in QUOTES
-            if levels:
+            depth = self.depth
+            if opener not in QUOTES:
                 self.descend()
             self.seen[key] = self.read_enclosed(key[0], at, quoted)
-            self.depth -= levels
+            self.depth = depth
         return self.seen[key]
 
     def read_enclosed(self, opener: str, at: int, quoted: bool) -> tuple[Word, int]:
@@ -1192,11 +1184,9 @@ COMPOUNDS = {
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# What the walk knows. Gives the `Walk` of one shell call, a `Scope` for each stretch of code, and `visit`, which
-# decides how often code is walked. Nothing is forgotten: a variable holds all that the call ever put there.
+# What the walk knows. Gives the `Walk` of one shell call, and a `Scope` for each stretch of code. Nothing is forgotten:
+# a variable holds all that the call ever put there.
 
-PART_BREAKS = str.maketrans(dict.fromkeys(BREAK + ";&|()[],=:'\"`", " "))
-PLAIN_WORD = frozenset(WORD_BYTES.decode() + WORD_BYTES.decode().upper() + ":.-/=")
 REMOTE = "/dev/null/remote"  # The root of another machine. No disk has a path below /dev/null.
 
 
@@ -1204,47 +1194,32 @@ class Walk:
     """The state of one walk through everything that a shell call may run."""
 
     def __init__(self, command: str) -> None:
-        self.command, self.typed_words = command, set(parts_of(command))
+        self.command, self.typed_words, self.visits = command, set(parts_of(command)), Visits()
         self.findings: list[Finding] = []
-        self.writes: dict[str, dict[str | File | Derived, None]] = {}
-        self.sent: list[tuple[str, str]] = []  # Each local path that is copied to another machine, and its name there.
-        self.files: dict[str, File] = {}
-        self.used: set[str] = set()  # The variables, commands and paths that the code at hand has looked up.
-        self.subjects: set[str] = set()  # The variables that a case or an if compares.
-        self.facts: dict[str, set[object]] = {}  # For each name that was ever used, the essentials put there since.
-        self.changes: list[str] = []  # The names that got such a fact, in order.
-        self.runs_tasks: set[object] = set()
-        self.made: set[str] = set()
+        self.last_values: Bindings = {}  # Of each variable, in whatever process.
         self.unset: set[str] = set()
         self.traps: dict[tuple[str, ...], Scope] = {}
-        self.parsed: dict[object, list[Segment]] = {}
-        self.statements: dict[object, list[Statement]] = {}
+        self.writes: dict[str, dict[str | File | Derived, None]] = {}
+        self.made_folders: set[str] = set()
+        self.sent: list[tuple[str, str]] = []  # Each local path that is copied to another machine, and its name there.
         self.outlines: dict[object, Outline] = {}
-        self.essentials: dict[object, set[str]] = {}
-        self.argument_lists: dict[object, tuple[set[str], set[str]]] = {}  # With their essentials.
-        self.visits: dict[object, Visit] = {}
-        self.active: list[object] = []
         self.launcher_depth = 0
+        self.known: dict[object, Any] = {}
 
-    def use(self, name: str) -> None:
-        self.used.add(name)
-        self.facts.setdefault(name, set())
-
-    def learn(self, name: str, facts: Iterable[object]) -> None:
-        if name in self.facts and (news := set(facts) - self.facts[name]):
-            self.facts[name] |= news
-            self.changes.append(name)
+    def once(self, key: object, make: Callable[[], Item]) -> Item:
+        """What `make` returns, which is worked out only once for each key."""
+        item: Item = self.known[key] if key in self.known else self.known.setdefault(key, make())
+        return item
 
 
 class Scope:
-    """What one stretch of code sees. An inner scope shares the dictionaries and sets, which belong to the process."""
+    """What one stretch of code sees. An inner scope shares the dictionaries and sets, and may replace the rest."""
 
     place: Place | None = None  # None within the command itself.
     entry = NO_NAMES  # The file by which the walk left the command, and its task or first argument.
+    script = "sh"  # $0
     doubt = ""  # Why the text at hand cannot be read.
     dry_format = task_variables = ""  # The format whose runner makes a dry run; what a task was given.
-    script = "sh"  # $0
-    is_coarse = False
     feeds_shell = False  # A substitution's output becomes shell text.
 
     def __init__(self, walk: Walk, programs: Programs, folder: str) -> None:
@@ -1259,7 +1234,7 @@ class Scope:
 
     def inner(self) -> Scope:
         scope = object.__new__(Scope)
-        vars(scope).update(vars(self))
+        scope.__dict__ = vars(self).copy()
         return scope
 
     def spawn(self, is_remote: bool = False) -> Scope:
@@ -1267,15 +1242,17 @@ class Scope:
         scope = Scope(self.walk, self.programs, REMOTE) if is_remote else self.inner()
         scope.place, scope.entry, scope.doubt, scope.input = self.place, self.entry, self.doubt, self.input
         scope.arguments, scope.sure_functions, scope.folders_met = [""], frozenset(), dict(scope.folders_met)
+        scope.frames = [dict(frame) for frame in scope.frames]
         return scope
 
     def join(self, ends: list[Scope]) -> None:
         """Go on from wherever one of these branches ended."""
-        self.folders = unique(folder for end in ends for folder in end.folders)
-        self.arguments = capped([value for end in ends for value in end.arguments], self)
+        if any(end.folders is not self.folders or end.arguments is not self.arguments for end in ends):
+            self.folders = unique(folder for end in ends for folder in end.folders)
+            self.arguments = capped([value for end in ends for value in end.arguments], self)
 
     def frame_of(self, name: str) -> Bindings:
-        return next((frame for frame in reversed(self.frames) if name in frame), self.frames[0])
+        return next((frame for frame in self.frames[:0:-1] if name in frame), self.frames[0])
 
     def usual(self, name: str, otherwise: str) -> list[str]:
         """What a variable is taken to hold where the call has not set it."""
@@ -1284,131 +1261,61 @@ class Scope:
         return str(self.programs.data["variables"].get(name, otherwise)).split("|")
 
     def values(self, name: str) -> list[str]:
-        self.walk.use(name)
-        return self.frame_of(name).get(name) or self.usual(name, UNKNOWN)
+        """Code is not walked again for each process, so what it set in another one counts too."""
+        self.walk.visits.use(name)
+        return self.frame_of(name).get(name) or self.usual(name, UNKNOWN) + self.walk.last_values.get(name, [])
 
     def assign(self, name: str, values: list[str], keeps_all: bool = False) -> None:
-        frame = self.frame_of(name)
-        old = frame.get(name, [])
-        frame[name] = unique(old + values) if keeps_all else capped(old + values, self)
-        if name in self.walk.subjects and frame is self.frames[0]:  # Once it is no literal, no branch is skipped.
-            self.walk.learn(name, frame[name] if self.literals.issuperset(frame[name]) else [UNKNOWN])
-        self.walk.learn(name, essentials_of(list(values), self))
+        frame, visits = self.frame_of(name), self.walk.visits
+        every = frame.get(name, []) + values
+        values = frame[name] = unique(every) if keeps_all else capped(every, self)
+        if frame is self.frames[0]:
+            self.walk.last_values[name] = values
+            if name in visits.subjects:  # Once it holds more than literals, no branch is skipped.
+                visits.learn(name, values if self.literals.issuperset(values) else [UNKNOWN])
+        visits.learn(name, essentials_of(list(values), self))
 
-    def setting(self) -> object:
-        """What code that is called from here depends on, besides its arguments and the facts that it uses."""
-        return self.dry_format, self.task_variables, *self.folders, frozenset(essentials_of(self.input, self))
-
-
-class Visit:
-    """One walk of a function, a script, a program or a task: what it used, what it printed, and where it ended."""
-
-    def __init__(self, scope: Scope) -> None:
-        self.walk, self.start, self.folders = scope.walk, len(scope.walk.changes), scope.folders
-        self.used: set[str] = set()
-        self.output: Output = []
-
-    def is_outdated(self) -> bool:
-        return not self.used.isdisjoint(self.walk.changes[self.start :])
+    def free_choices(self) -> int:
+        return 1 if self.place and len(self.place.text) > LIBRARY_BYTES else FREE_CHOICES
 
 
-def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Step) -> Output:
-    """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before."""
-    walk, path, inner = scope.walk, source.path if source else "", scope.inner()
-    if path not in walk.writes and scope.programs.exempts(path, words):
-        return []
-    is_recursive = code in walk.active
-    words = arguments_that_count(code, words, scope)
-    key = (code, *words, None if is_recursive else scope.setting())
-    if key not in walk.visits or (not is_recursive and walk.visits[key].is_outdated()):
-        if len(walk.active) >= MAX_CALL_DEPTH:
-            raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
-        if path:
-            inner.place, inner.entry = (
-                source,
-                scope.entry or [path, *(word for word in words[:1] if UNKNOWN not in word)],
-            )
-        walk.visits[key] = made = Visit(scope)
-        outer_used, walk.used, inner.arguments = walk.used, made.used, [BREAK.join(words)]
-        walk.active.append(code)
-        made.output, made.folders = unique(step(words, inner)), inner.folders
-        walk.active.pop()
-        walk.used = outer_used
-    walk.used |= walk.visits[key].used
-    scope.folders, scope.sure_functions = (
-        scope.folders if is_recursive else walk.visits[key].folders,
-        inner.sure_functions,
-    )
-    return walk.visits[key].output
+# ---------------------------------------------------------------------------------------------------------------------
+# What is worth walking. Values and calls multiply, so this takes all of them and gives those that may lead somewhere
+# new: `capped` and `combinations` for values, and `visit` for functions, scripts and tasks.
 
-
-def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[str]:
-    """The first few lists count, and later ones that the agent typed or that add an essential. Others share one walk."""
-    walk, text = scope.walk, BREAK.join(words)
-    lists, seen = walk.argument_lists.setdefault(code, (set(), set()))
-    if text not in lists and len(lists) >= (1 if scope.is_coarse else FREE_VISITS):
-        found = essentials(text, scope) | {
-            word if scope.is_coarse or code in walk.active else text for word in walk.typed_words & {*words}
-        }
-        found |= {word for word in words if word.partition(" ")[0] in scope.functions and not scope.is_coarse}
-        found |= {
-            word
-            for word in words
-            if code in walk.runs_tasks and code not in walk.active and PLAIN_WORD.issuperset(word)
-        }
-        found |= {
-            word
-            for word in words
-            if PLAIN_WORD.issuperset(word) and os.path.isdir(os.path.join(scope.folders[0], word))
-        }
-        if seen >= found:
-            return [ANY_WORDS]
-        seen |= found
-    lists.add(text)
-    return words
+PART_BREAKS = str.maketrans(dict.fromkeys(BREAK + ";&|()[],=:'\"`", " "))
+PLAIN_WORD = frozenset(WORD_BYTES.decode() + WORD_BYTES.decode().upper() + ":.-/=")
 
 
 def parts_of(value: str) -> list[str]:
     return value.translate(PART_BREAKS).split()
 
 
-def is_runnable(word: str, is_alone: bool, scope: Scope) -> bool:
-    """Whether a word names a provider, a runner of scripts or tasks, or a script."""
+def is_runnable(word: str, scope: Scope) -> bool:
+    """Whether a word names a script, a runner of scripts or tasks, or a provider's package or image."""
     programs, name = scope.programs, program_name(word)
-    if name in programs.gated or any(map(word.count, programs.carriers)) or "**" in word:
+    if name.endswith(".sh") or "**" in word or programs.language_of(name) or any(map(word.count, programs.carriers)):
         return True
-    paths = paths_of(word, scope) if "/" in word and UNKNOWN not in name else []
-    is_script = any(
-        any(isinstance(piece, str) for piece in scope.walk.writes.get(path, ()))
-        or read_text(path, SNIFFED_BYTES).startswith("#!")
-        for path in paths
-    )
-    return (
-        is_script
-        or (is_alone or bool(paths))
-        and (name.endswith(".sh") or bool(programs.language_of(name)))
-        or getattr(programs.launcher(name), "runs", "") in ("script", "task")
-    )
+    for path in paths_of(word, scope) if "/" in word and UNKNOWN not in name else ():
+        is_written = any(isinstance(piece, str) for piece in scope.walk.writes.get(path, ()))
+        if is_written or read_text(path, SNIFFED_BYTES).startswith("#!"):
+            return True
+    return word != "." and getattr(programs.launcher(name), "runs", "") in ("script", "task")
 
 
 def essentials(value: str, scope: Scope) -> set[str]:
-    """What makes a value worth a walk: each command in it that may run a provider, by its first words."""
-    known, key = scope.walk.essentials, (value, len(scope.walk.writes), *scope.folders)
-    if key not in known:
-        known[key] = set()
+    """What makes a value worth a walk: each command in it that may reach a provider, by its first words."""
+
+    def find() -> Iterator[str]:
         for words in map(parts_of, re.split(r"[;&|()\n]", value)):
             for at, word in enumerate(words):
+                following, before = words[at + 1 : at + 1 + LEADING_WORDS], words[at - 1 : at]
                 if program_name(word) in scope.programs.gated:
-                    known[key].add(
-                        " ".join([*words[at - 1 : at], *words[at : at + 3], *HELP_WORDS.intersection(words)])
-                    )
-                elif (
-                    word != "."
-                    and (not at or BREAK in value or words[at - 1] == ".")
-                    and is_runnable(word, " " not in value or BREAK in value, scope)
-                ):
-                    known[key].add(" ".join([word, *filter(PLAIN_WORD.issuperset, words[at + 1 : at + 5])]))
-    return known[key]
+                    yield " ".join([*before, word, *following, *HELP_WORDS.intersection(words)])
+                elif (BREAK in value or before in ([], ["."])) and is_runnable(word, scope):
+                    yield " ".join([word, *filter(PLAIN_WORD.issuperset, following)])
+
+    return scope.walk.once((value, len(scope.walk.writes), *scope.folders), lambda: set(find()))
 
 
 def essentials_of(output: Output, scope: Scope) -> Iterator[str]:
@@ -1417,40 +1324,116 @@ def essentials_of(output: Output, scope: Scope) -> Iterator[str]:
 
 
 def any_part(values: Iterable[str], scope: Scope) -> list[str]:
-    """What a cut that is not followed may yield: something unknown, or any part that matters."""
-    return [
-        UNKNOWN,
-        *(part for part in unique(parts_of(" ".join(values))) if part in scope.functions or essentials(part, scope)),
-    ]
+    """What may come of values that are cut and not followed: something unknown, or any part that can be run."""
+    parts = unique(parts_of(" ".join(values)))
+    return [UNKNOWN, *(part for part in parts if part in scope.functions or essentials(part, scope))]
 
 
 def capped(values: list[str], scope: Scope) -> list[str]:
-    """Values multiply. Of many, the newest stay that are plain words or add an essential. Older ones leave parts."""
-    values, whole = unique(values), []
-    if len(values) <= (1 if scope.is_coarse else FREE_VALUES) and sum(map(len, values)) <= MAX_BYTES:
+    """Of many values, the newest stay that are plain words or add an essential. Older ones leave their parts."""
+    values = unique(values)
+    if len(values) <= scope.free_choices() and sum(map(len, values)) <= MAX_BYTES:
         return values
+    newest = [value for value in values[-MAX_VALUES:] if len(value) <= MAX_BYTES]
     seen: set[str] = set()
-    for value in reversed(values[-MAX_VALUES:]):
-        if len(value) <= MAX_BYTES and (
-            (PLAIN_WORD.issuperset(value) and not scope.is_coarse) or not seen >= essentials(value, scope)
-        ):
-            whole.insert(0, value)
+    kept: list[str] = []
+    for value in reversed(newest):
+        is_plain = PLAIN_WORD.issuperset(value) and (scope.free_choices() > 1 or value in scope.literals)
+        if is_plain or not seen >= essentials(value, scope):
+            kept.insert(0, value)
             seen |= essentials(value, scope)
-    older = [value for at, value in enumerate(values) if at < len(values) - MAX_VALUES or len(value) > MAX_BYTES]
-    return values if whole == values else unique(any_part(older, scope) + whole)
+    return values if kept == values else unique(any_part((each for each in values if each not in newest), scope) + kept)
 
 
-def combinations(choices: list[list[Any]], unknown: Any, limit: int = 16) -> list[Any]:
+def combinations(choices: list[list[Any]], unknown: Any, limit: int = MAX_VALUES) -> list[Any]:
     """Ways to pick one of each: all of them if they are few, or else each choice once with the others unknown."""
-    several = [at for at, choice in enumerate(choices) if len(choice) > 1]
-    if len(several) < 2 or math.prod(map(len, choices)) <= limit:
+    count = math.prod(map(len, choices))
+    if count <= limit or count == max(map(len, choices)):
         return list(itertools.product(*choices))
     vague = [choice[0] if len(choice) == 1 else unknown for choice in choices]
-    return [[*vague[:at], pick, *vague[at + 1 :]] for at in several for pick in choices[at]]
+    return [[*vague[:at], pick, *vague[at + 1 :]] for at, choice in enumerate(choices) if choice[1:] for pick in choice]
 
 
-def concatenations(choices: list[list[str]]) -> list[str]:
-    return choices[0] if len(choices) == 1 else unique(map("".join, combinations(choices, UNKNOWN, 64)))
+def concatenations(choices: list[list[str]], limit: int = MAX_WORD_VALUES) -> list[str]:
+    return choices[0] if len(choices) == 1 else unique(map("".join, combinations(choices, UNKNOWN, limit)))
+
+
+class Visit:
+    """One walk of some code: the variables, commands and paths that it used, what it printed, and where it ended."""
+
+    def __init__(self, scope: Scope, used: set[str]) -> None:
+        self.changes, self.used, self.folders = scope.walk.visits.changes, used, scope.folders
+        self.start = len(self.changes)
+        self.output: Output = []
+
+    def is_outdated(self) -> bool:
+        return not self.used.isdisjoint(self.changes[self.start :])
+
+
+class Visits:
+    """What was walked, so that it is walked again only once something that it used has got a new essential."""
+
+    def __init__(self) -> None:
+        self.done: dict[object, Visit] = {}
+        self.active: list[object] = []
+        self.used: set[str] = set()  # By the code at hand.
+        self.facts: dict[str, set[object]] = {}  # For each name that was ever used, what was put there since.
+        self.changes: list[str] = []  # The names that got such a fact, in order.
+        self.subjects: set[str] = set()  # The variables by which branches were skipped.
+        self.task_callers: set[object] = set()  # For such code, any plain word may be a task.
+        self.argument_lists: dict[object, tuple[set[str], set[str]]] = {}  # For each code, with their essentials.
+
+    def use(self, name: str) -> None:
+        self.used.add(name)
+        self.facts.setdefault(name, set())
+
+    def learn(self, name: str, facts: Iterable[object]) -> None:
+        if name in self.facts and (news := set(facts) - self.facts[name]):
+            self.facts[name] |= news
+            self.changes.append(name)
+
+
+def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Step) -> Output:
+    """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before."""
+    visits, path, inner = scope.walk.visits, source.path if source else "", scope.inner()
+    if path and path not in scope.walk.writes and scope.programs.exempts(path, words):
+        return []
+    if path:
+        inner.place = source
+        inner.entry = scope.entry or [path, *(word for word in words[:1] if UNKNOWN not in word)]
+    is_recursive, words = code in visits.active, arguments_that_count(code, words, scope)
+    setting = (scope.dry_format, scope.task_variables, *scope.folders, *sorted({*essentials_of(scope.input, scope)}))
+    key = (code, *words, None if is_recursive else setting)
+    if key not in visits.done or (visits.done[key].is_outdated() and not is_recursive):
+        if len(visits.active) >= MAX_CALL_DEPTH:
+            raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
+        outer_used, visits.used, inner.arguments = visits.used, set(), [BREAK.join(words)]
+        visits.done[key] = done = Visit(scope, visits.used)
+        visits.active.append(code)
+        done.output, done.folders = unique(step(words, inner)), inner.folders
+        visits.active.pop()
+        visits.used, scope.sure_functions = outer_used, inner.sure_functions
+    visits.used |= visits.done[key].used
+    scope.folders = scope.folders if is_recursive else visits.done[key].folders
+    return visits.done[key].output
+
+
+def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[str]:
+    """The first few lists count, and later ones that bring something new. All other calls share one walk."""
+    visits, text = scope.walk.visits, BREAK.join(words)
+    lists, seen = visits.argument_lists.setdefault(code, (set(), set()))
+    if text not in lists and len(lists) >= scope.free_choices():
+        is_exact, typed = scope.free_choices() > 1 and code not in visits.active, scope.walk.typed_words & {*words}
+        plain = [word for word in words if PLAIN_WORD.issuperset(word)]
+        found = essentials(text, scope) | ({text} if typed and is_exact else typed)
+        found.update(word for word in words if is_exact and word.partition(" ")[0] in scope.functions)
+        found.update(plain if is_exact and code in visits.task_callers else ())
+        found.update(word for word in plain if os.path.isdir(os.path.join(scope.folders[0], word)))
+        if seen >= found:
+            return [ANY_WORDS]
+        seen |= found
+    lists.add(text)
+    return words
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -1481,9 +1464,8 @@ class Derived:
             self.texts[is_run] = ""  # A file may be written from itself.
             files = [piece for word in self.arguments if is_run for piece in content_of(word, self.scope)]
             text = "\n".join([" ".join(self.arguments), *texts_of(self.input + files, is_run)])
-            self.texts[is_run] = "".join(
-                shell_text(call[:3]) + "\n" for call in written_calls(text, self.scope.programs)
-            )
+            calls = written_calls(text, self.scope.programs)
+            self.texts[is_run] = "".join(shell_text(call[:LEADING_WORDS]) + "\n" for call in calls)
         return self.texts[is_run]
 
 
@@ -1502,10 +1484,9 @@ def texts_of(output: Output, is_run: bool = False) -> list[str]:
 
 def sources_of(output: Output, path: str = "") -> list[Place]:
     """The texts in an output: each file once by itself, and the rest as one text of the given path."""
-    files = [match for piece in output if isinstance(piece, File) for match in matches_of(piece.path)]
-    files = unique(
-        f"{os.path.realpath(os.path.dirname(file))}/{os.path.basename(file)}" for file in filter(os.path.isfile, files)
-    )
+    matches = [match for piece in output if isinstance(piece, File) for match in matches_of(piece.path)]
+    parts = map(os.path.split, filter(os.path.isfile, matches))
+    files = unique(os.path.join(os.path.realpath(folder), name) for folder, name in parts)  # Links lead to one folder.
     rest = "".join(texts_of([piece for piece in output if not isinstance(piece, File)], is_run=True))
     return [source for source in (*(Place(file, read_text(file)) for file in files), Place(path, rest)) if source.text]
 
@@ -1547,26 +1528,27 @@ def content_of(word: str, scope: Scope) -> Output:
         paths += [source] if name == target or fits(name, os.path.basename(source)) else []
         paths += [os.path.join(source, *names[at:]) for at in range(1, len(names))]
     for path in paths:
-        walk.use(path)
-    globs = [as_glob(path) if is_specific(path, scope) else path for path in paths if not path.startswith("/dev/")]
-    on_disk = [walk.files.setdefault(path, File(path)) for path in globs]
+        walk.visits.use(path)
+    globs = [widened(path, scope) for path in paths if not path.startswith("/dev/")]
+    on_disk = [walk.once((File, glob), functools.partial(File, glob)) for glob in globs]
     return [*on_disk, *(piece for path in paths for piece in walk.writes.get(path, ()))]
 
 
-def is_specific(path: str, scope: Scope) -> bool:
-    """Whether enough of a path is known for the rest to stand for any name: scripts/$x or deploy-$x, but not ./$x."""
+def widened(path: str, scope: Scope) -> str:
+    """A path as a glob if enough of it is known: scripts/$x or deploy-$x, but not ./$x."""
     known = path.partition(UNKNOWN)[0]
     is_within = known.endswith(("/", "-", "_")) and any(known.startswith(f"{each}/") for each in scope.folders_met)
-    return is_within and known[:-1] not in scope.folders_met
+    return as_glob(path) if is_within and known[:-1] not in scope.folders_met else path
 
 
 def write_to(word: str, output: Output, scope: Scope) -> None:
     # One unknown name looks like any other, so it is taken for the file that is run later only if it gets a script.
     is_script = any(isinstance(piece, str) and piece.startswith("#!") for piece in output)
-    is_lost = word == "/dev/null" or not (is_script or os.path.basename(word).strip(UNKNOWN))
-    for path in [] if is_lost or os.path.basename(word) in ("", ".", "..") else paths_of(word, scope):
+    name = os.path.basename(word)
+    is_file = word != "/dev/null" and name.strip(".") and (is_script or name.strip(UNKNOWN))
+    for path in paths_of(word, scope) if is_file else ():
         scope.walk.writes.setdefault(path, {}).update(dict.fromkeys(output))
-        scope.walk.learn(path, essentials_of(output, scope))
+        scope.walk.visits.learn(path, essentials_of(output, scope))
 
 
 def folders_above(folder: str) -> list[str]:
@@ -1603,15 +1585,14 @@ def walk_call(call: ShellCall, programs: Programs) -> list[Finding]:
 
 
 def walk_text(text: str, scope: Scope, place: Place | None = None) -> Output:
-    parsed, key = scope.walk.parsed, (text, place.path, place.first_line) if place else text
-    return walk_body(parsed.get(key) or parsed.setdefault(key, read_segments(text, 0, place)), scope)
+    key = (Segment, text, place and (place.path, place.first_line))
+    return walk_body(scope.walk.once(key, lambda: read_segments(text, 0, place)), scope)
 
 
 def walk_body(segments: list[Segment], scope: Scope) -> Output:
     output: Output = []
     for segment in segments:
         outer_input, scope.place = scope.input, segment.place or scope.place
-        scope.is_coarse = scope.place is not None and len(scope.place.text) > 32000
         sinks = [sink for redirection in segment.redirections for sink in redirect(*redirection, scope)]
         printed = SEGMENT_WALKERS[segment.kind](segment, scope)
         for target in sinks:
@@ -1662,8 +1643,7 @@ def walk_loop(loop: Segment, scope: Scope) -> Output:
     """Walk a loop's body, and once more if the first round changed what it sees."""
     items = [field for word in loop.words for fields in fields_of(word, scope) for field in fields]
     scope.assign(loop.name, items or [UNKNOWN], keeps_all=True)
-    first, arguments = Visit(scope), scope.arguments
-    first.used = scope.walk.used
+    first, arguments = Visit(scope, scope.walk.visits.used), scope.arguments
     output = walk_branch(loop, scope)
     scope.arguments = arguments if scope.arguments == arguments else shifted(scope.arguments, UNKNOWN, scope)
     is_same = (scope.arguments, scope.folders) == (arguments, first.folders) and not first.is_outdated()
@@ -1691,7 +1671,7 @@ def walk_choice(choice: Segment, scope: Scope) -> Output:
 def subject_of(word: Word, scope: Scope) -> list[str]:
     values = values_of(word, scope)
     if scope.literals.issuperset(values) and UNKNOWN not in "".join(values):
-        scope.walk.subjects.update(part.name for part in word if isinstance(part, Expansion))
+        scope.walk.visits.subjects.update(part.name for part in word if isinstance(part, Expansion))
     return values
 
 
@@ -1720,28 +1700,28 @@ def walk_definition(function: Segment, scope: Scope) -> Output:
     known = scope.functions.get(function.name, [])
     scope.functions[function.name] = unique([*known, function])
     scope.sure_functions |= {function.name}
-    scope.walk.learn(function.name, [] if function in known else [function])
+    scope.walk.visits.learn(function.name, [] if function in known else [function])
     if not scope.place:
         walk_function(function.name, [ANY_WORDS], scope.inner())
     return []
 
 
 def walk_function(name: str, arguments: list[str], scope: Scope) -> Output:
-    def step(function: Segment, _: list[str], inner: Scope) -> Output:
-        inner.frames = [*inner.frames, {}]
-        output = walk_body(function.body, inner) if inner.place else walk_aside(function.body, inner)
-        scope.walk.used.difference_update(inner.frames[-1])
-        return output
-
-    scope.walk.use(name)
-    # Where several files define a name, as with main, a file means its own.
+    """Where several files define a name, as with main, a file means its own."""
+    scope.walk.visits.use(name)
     functions = scope.functions.get(name, [])
     own = [each for each in functions if each.place and scope.place and each.place.path == scope.place.path]
-    return [
-        piece
-        for each in own or functions
-        for piece in visit(each, None, arguments, scope, functools.partial(step, each))
-    ]
+    output: Output = []
+    for function in own or functions:
+        output += visit(function, None, arguments, scope, functools.partial(walk_function_body, function))
+    return output
+
+
+def walk_function_body(function: Segment, _: list[str], scope: Scope) -> Output:
+    scope.frames = [*scope.frames, {}]
+    output = walk_body(function.body, scope) if scope.place else walk_aside(function.body, scope)
+    scope.walk.visits.used.difference_update(scope.frames[-1])
+    return output
 
 
 def walk_command(command: Segment, scope: Scope) -> Output:
@@ -1749,15 +1729,15 @@ def walk_command(command: Segment, scope: Scope) -> Output:
     first = command.words[0][0] if command.words and command.words[0] else ""
     scope.feeds_shell = first in ("eval", "sh", "bash", "zsh", "ssh")
     choices = [fields_of(word, scope) for word in command.words]
-    is_data = first in scope.programs.data["data_only"] and first not in scope.programs.data["copiers"]
-    variants = combinations([[[*itertools.chain(*each)]] for each in choices] if is_data else choices, [ANY_WORDS])
+    if first in scope.programs.data["data_only"] and first not in scope.programs.data["copiers"]:
+        choices = [[[*itertools.chain(*each)]] for each in choices]  # It runs nothing, so one list may hold them all.
+    variants = combinations(choices, [ANY_WORDS])
     names = [walk_assignment(word, array, scope, first in LOCAL_DECLARATIONS) for word, array in command.assignments]
     if not command.words:
         return [] if command.assignments else scope.input  # $(< file) prints the file.
     ends = [scope.inner() for _ in variants] if variants[1:] else [scope]
     output = [piece for variant, end in zip(variants, ends) for piece in invoke(words_of(command, variant, end), end)]
-    if variants[1:]:
-        scope.join(ends)
+    scope.join(ends)
     for name in names if first not in DECLARATIONS else ():  # They held for this command alone.
         scope.assign(name, scope.usual(name, ""))
     return output
@@ -1987,7 +1967,7 @@ class Tool:
         if scope.programs.lists("copiers", words):
             self.copy()
         if scope.programs.lists("folder_makers", words):
-            scope.walk.made.update(path for word in self.operands for path in paths_of(word, scope))
+            scope.walk.made_folders.update(path for word in self.operands for path in paths_of(word, scope))
         if scope.programs.lists("lookups", words):
             return [word + "\n" for word in self.operands]
         if not scope.programs.lists("filters", words):
@@ -2020,10 +2000,8 @@ class Tool:
                 self.scope.frames[-1].setdefault(name, [""])
             if self.name == "export" and "-f" in self.arguments:
                 walk_function(name, [ANY_WORDS], self.scope.inner())
-            elif (
-                equals and self.name == "alias" and UNKNOWN not in name
-            ):  # It is a function that may not hide the program of its name.
-                walk_text(f'true && {name}() {{ {value} "$@"\n}}', self.scope)
+            elif equals and self.name == "alias" and UNKNOWN not in name:
+                walk_text(f'true && {name}() {{ {value} "$@"\n}}', self.scope)  # In a branch, it hides no program.
             elif equals:
                 self.scope.assign(name, [value])
 
@@ -2067,8 +2045,8 @@ class Tool:
 def change_folder(target: str, scope: Scope) -> None:
     """Where the target is missing, the call may have made it, or may go on in the old folder."""
     paths = paths_of(UNKNOWN if target == "-" else target, scope)
-    paths = [each for path in paths for each in matches_of(as_glob(path) if is_specific(path, scope) else path)]
-    present = [path for path in paths if os.path.isdir(path) or path in scope.walk.made]
+    paths = [each for path in paths for each in matches_of(widened(path, scope))]
+    present = [path for path in paths if os.path.isdir(path) or path in scope.walk.made_folders]
     scope.folders_met.update(dict.fromkeys(present))
     scope.folders = present or unique([*paths[:MAX_VALUES], *filter(os.path.isdir, scope.folders)])
 
@@ -2122,7 +2100,8 @@ def launches(row: Launcher, words: list[str], given: Bindings, scope: Scope) -> 
     A word after an unknown option may be that option's value, and an unknown expansion may be options: compare
     `ssh $OPTIONS host aws` with `ssh $HOST which aws`. Such a word is tried both as an operand and as none.
     """
-    programs, roles, is_shell = scope.programs, scope.programs.roles(row.name), "inline" in row.fields
+    programs, is_shell = scope.programs, "inline" in row.fields
+    roles = scope.walk.once((Launcher, row.name), lambda: programs.roles(row.name))
     needed = row.operands if isinstance(row.operands, int) else len(words)
     options = {role: list(values) for role, values in given.items()}
     operands: list[str] = []
@@ -2218,7 +2197,7 @@ class Launch:
             walk_code(Place("", text), row.language, [], scope)
         runs = next((role for role in ("split", "module", "image", "program") if role in options), "")
         if runs or self.words or "inline" in options or row.runs in ("task", "file", "code"):
-            return output + getattr(self, "as_" + (runs or row.runs).replace("-", "_"))()  # type: ignore[no-any-return]
+            return [*output, *getattr(self, "as_" + (runs or row.runs).replace("-", "_"))()]
         return self.walk_input([]) if (row.shell or "interactive" in options) and "text" not in options else output
 
     def walk_input(self, arguments: list[str]) -> Output:
@@ -2236,7 +2215,7 @@ class Launch:
         return self.as_words() if "command" in self.options else walk_text(" ".join(self.words), self.scope)
 
     def as_text_or_words(self) -> Output:
-        return self.as_words() if self.words[1:] or " " not in self.words[0] else self.as_text()
+        return self.as_words() if self.words[1:] or PLAIN_WORD.issuperset(self.words[0]) else self.as_text()
 
     def as_each(self) -> Output:
         return [piece for text in self.words for piece in walk_text(text, self.scope.inner())]
@@ -2298,9 +2277,8 @@ class Launch:
         """Walk a container's command: its entry point, then the words after the image."""
         image, *words = self.words if self.row.runs == "image" and self.words else [self.last("image"), *self.words]
         untagged = "/" + re.sub(r"(:[^/]*)?(@.*)?$", "", image.lower())
-        entry = [
-            row.name for row in self.scope.programs.providers for name in row.images if untagged.endswith("/" + name)
-        ]
+        providers = self.scope.programs.providers
+        entry = [row.name for row in providers if any(untagged.endswith("/" + name) for name in row.images)]
         if "program" in self.options or "direct" in self.options:
             entry = self.last("program").split()
         elif not words and any(untagged.endswith("/" + name) for name in self.row.shell_images):
@@ -2409,7 +2387,7 @@ class Outline:
         self.patterns: dict[str, list[str]] = {}  # The names with a wildcard, each cut there.
         self.aliases: dict[str, str] = {}  # A namespace, or "" for the file itself, is an alias of its default task.
         self.including: list[str] = []
-        self.is_one_shell, self.reading = False, Visit(scope)
+        self.is_one_shell, self.reading = False, Visit(scope, set())
 
     def include(self, path: str, folder: str, namespace: str = "") -> None:
         """Add a file, whose tasks run in the given folder, or what a folder holds."""
@@ -2419,9 +2397,9 @@ class Outline:
         for source in (source for each in paths for source in read_sources(each, self.scope)):
             if source.path not in self.including and not self.scope.programs.exempts(source.path, []):
                 self.including.append(source.path)
-                known, key = self.scope.walk.statements, (source.path, source.text, folder, namespace)
                 read = read_statements(source, self.format) if self.format.meanings else package_statements(source)
-                self.add(known.get(key) or known.setdefault(key, list(read)), folder, namespace)
+                key = (Statement, source.path, source.text, folder, namespace)
+                self.add(self.scope.walk.once(key, functools.partial(list, read)), folder, namespace)
                 self.including.pop()
 
     def add(self, statements: Iterable[Statement], folder: str, namespace: str) -> None:
@@ -2431,24 +2409,32 @@ class Outline:
             each.home, each.prefix = folder, namespace
             conditionals += 1 if each.opens else -1 if each.closes else 0
             self.is_one_shell = self.is_one_shell or bool(each.one_shell)
-            names = self.add_tasks(each) if each.task else names
-            if each.run or each.call:
-                self.patterns.update({name: re.split("[%*]", name) for name in names if "%" in name or "*" in name})
+            names = self.declare(each) if each.task else names
             if each.task or each.run:
-                self.variables.task_names.add(each.name)
-                for name in names:
-                    self.tasks.setdefault(name, []).append(each)
+                self.add_to_tasks(each, names)
             elif each.name or each.eager:
                 self.variables.add(each, is_conditional=conditionals > 0)
+            elif each.include:
+                self.add_includes(each)
             if each.default:
                 self.aliases[namespace.rstrip(":")] = namespace + "".join(self.variables.words(each.default)[:1])
-            for word in self.variables.words(each.include) if each.include else ():
-                bases = [""] if word[0] == UNKNOWN else unique([folder, os.path.dirname(each.place.path)])
-                inner = f"{namespace}{each.namespace}:" if each.namespace else namespace
-                for base, end in itertools.product(bases, self.format.include_ends or [""]):
-                    self.include(os.path.join(base, word + end), folder, inner)
 
-    def add_tasks(self, header: Statement) -> list[str]:
+    def add_to_tasks(self, statement: Statement, names: list[str]) -> None:
+        self.variables.task_names.add(statement.name)
+        for name in names:
+            self.tasks.setdefault(name, []).append(statement)
+            if (statement.run or statement.call) and ("%" in name or "*" in name):
+                self.patterns[name] = re.split("[%*]", name)
+
+    def add_includes(self, statement: Statement) -> None:
+        """A path counts from the working directory, or from the file that includes it."""
+        namespace = f"{statement.prefix}{statement.namespace}:" if statement.namespace else statement.prefix
+        for word in self.variables.words(statement.include):
+            bases = [""] if word[0] == UNKNOWN else unique([statement.home, os.path.dirname(statement.place.path)])
+            for base, end in itertools.product(bases, self.format.include_ends or [""]):
+                self.include(os.path.join(base, word + end), statement.home, namespace)
+
+    def declare(self, header: Statement) -> list[str]:
         """Returns the names of the header's tasks. One of a folder further up yields to a nearer one of its name."""
         names = [header.prefix + name for name in self.variables.words(header.task) if name.strip(UNKNOWN)]
         for name in [header.prefix + self.format.default] if self.format.default else names:
@@ -2463,15 +2449,11 @@ class Outline:
         names = [goal] if goal in self.tasks else []
         if not names and goal.strip(UNKNOWN) and "*" in (glob := as_glob(goal)):
             names = [name for name in self.tasks if fits(name, glob)]
-        has_lines = not goal or any(each.run for name in names for each in self.tasks[name])
-        return (
-            names
-            if has_lines
-            else unique(
-                names
-                + [name for name, ends in self.patterns.items() if goal.endswith(ends[-1]) and goal.startswith(ends[0])]
-            )
-        )
+        if goal and not any(each.run for name in names for each in self.tasks[name]):
+            names += [
+                name for name, ends in self.patterns.items() if goal.endswith(ends[-1]) and goal.startswith(ends[0])
+            ]
+        return unique(names)
 
 
 class Variables:
@@ -2481,6 +2463,7 @@ class Variables:
         self.format, self.given, self.scope = format, given, scope
         self.definitions: dict[str, list[Statement]] = {}
         self.filled: Bindings = {}
+        self.fixed: dict[Statement, list[str]] = {}  # What each eager definition gave.
         self.task_names = {"CLI_ARGS", "MATCH", *"@*<^123456789"}  # Their values differ from task to task...
         self.task_uses = 0  # ...so a variable that uses one is not kept in `filled`.
 
@@ -2489,10 +2472,10 @@ class Variables:
         self.definitions.setdefault(definition.name, [Statement(definition.place)] if may_stay_empty else [])
         self.definitions[definition.name].append(definition)
         self.filled.pop(definition.name, None)
-        if definition.exported:
-            self.scope.assign(definition.name, self.given.get(definition.name) or self.define(definition, {}))
-        elif definition.eager and definition.name not in self.given:
-            self.define(definition, {})
+        if (definition.eager or definition.exported) and definition.name not in self.given:
+            self.fixed[definition] = self.define(definition, {})
+            if definition.exported:
+                self.scope.assign(definition.name, self.fixed[definition])
 
     def words(self, text: str) -> list[str]:
         return unique(word for each in self.fill(text, {}) for word in each.split())
@@ -2505,16 +2488,14 @@ class Variables:
             evaluate = self.evaluate_make if opener[0].startswith("$") else self.evaluate_expression
             inside = opener[1] if opener.lastindex else text[opener.end() : end]
             values = evaluate(inside, bound)
-            if is_line:
-                values = [
-                    " ".join(any_part([each], self.scope)[:MAX_VALUES])
-                    if len(each) > 2048 and "\n" not in each and not self.scope.programs.named_in(each)
-                    else each
-                    for each in values
-                ]
-            choices += [[text[at : opener.start()]], values]
+            choices += [[text[at : opener.start()]], unique(map(self.shortened, values) if is_line else values)]
             at = end + sum(map(opener[0].count, "({"))
-        return unique(map("".join, combinations([*choices, [text[at:]]], UNKNOWN))) if choices else [text]
+        return concatenations([*choices, [text[at:]]], MAX_VALUES)
+
+    def shortened(self, value: str) -> str:
+        """Of a long list of files, those that can be run."""
+        is_list = len(value) > MAX_LIST_BYTES and "\n" not in value and not self.scope.programs.named_in(value)
+        return " ".join(any_part([value], self.scope)) if is_list else value
 
     def values(self, name: str, bound: Bindings) -> list[str]:
         self.task_uses += 1 if name in bound or name in self.task_names else 0
@@ -2525,7 +2506,7 @@ class Variables:
         built_in = [value for text in self.format.variables.get(name, ()) for value in self.fill(text, bound)]
         for definition in self.definitions.get(name, ()):
             self.filled[name] = values or [""]  # What it stands for within its own definition.
-            new = self.define(definition, bound)
+            new = self.fixed.get(definition) or self.define(definition, bound)
             values, tail = (values, " ".join([tail, *new])) if definition.appends else (values + new, tail)
         self.filled[name] = capped([each + tail for each in values or built_in or self.scope.values(name)], self.scope)
         return self.filled[name] if uses == self.task_uses else self.filled.pop(name)
@@ -2544,18 +2525,18 @@ class Variables:
         """What $(inside) may yield. A built-in function is a variable of the format, called like the file's own."""
         function, _, rest = inside.replace("\\\n", " ").partition(" ")
         if not (rest and function.replace("-", "").isalpha()):
-            references = [text.partition(":") for text in (self.fill(inside, bound) if inside != "$" else ["$"])]
-            patterns = [edit.partition("=")[2].replace("%", UNKNOWN) for _, _, edit in references if "%" in edit]
-            return [value for name, _, _ in references for value in self.values(name, bound)] + patterns
+            references = self.fill(inside, bound) if inside != "$" else ["$"]
+            parts = [re.split("[:=]", reference, maxsplit=2) for reference in references]  # $(NAME:OLD=NEW)
+            return [replaced(value, *edit) for name, *edit in parts for value in self.values(name, bound)]
         if function == "shell":
             return self.substitute(self.fill(rest, bound))
         arguments = split_arguments(rest)
         if function == "foreach" and arguments[2:]:
             words = unique(word for text in self.fill(arguments[1], bound) for word in text.split()) or [UNKNOWN]
             return [" ".join(self.fill(",".join(arguments[2:]), {**bound, arguments[0].strip(): words}))]
-        values = [
-            self.fill(each.replace("%", UNKNOWN) if function == "patsubst" else each, bound) for each in arguments
-        ]
+        values = [self.fill(argument, bound) for argument in arguments]
+        if function == "patsubst" and values[2:]:
+            return [replaced(value, values[0][0].strip(), values[1][0]) for value in values[2]]
         name = values.pop(0)[0].strip() if function == "call" else function + "()"
         return self.values(name, {**bound, **{str(number): each for number, each in enumerate(values, 1)}})
 
@@ -2569,6 +2550,13 @@ class Variables:
                 values = [string_value(atom)] if atom[0] in "'\"" else self.values(atom.rpartition(".")[2], bound)
             terms.append([*terms.pop(), [glue.strip("+")], values] if glue and terms else [values])
         return unique(value for term in terms for value in concatenations(term)) or [UNKNOWN]
+
+
+def replaced(text: str, old: str = "", new: str = "") -> str:
+    """Each word of the text with make's pattern replaced. One with no % stands for a word's end."""
+    old, new = (old, new) if "%" in old else ("%" + old, "%" + new)
+    pattern = r"(?<!\S)" + re.escape(old).replace("%", r"(\S+)", 1) + r"(?!\S)"
+    return text if old == new else re.sub(pattern, lambda match: new.replace("%", match[1]), text)
 
 
 def closer_of(text: str, at: int) -> int:
@@ -2592,6 +2580,9 @@ def split_arguments(text: str) -> list[str]:
 # Tasks. Takes a launch whose row runs tasks (`walk_runner`), and hands the lines of those that it reaches back to the
 # walk. No runner is ever asked.
 
+AUTOMATIC = "@*<"  # The variables for a task's goal, its stem and its first need.
+PARAMETER = rf"([+*]?)\$?([\w-]+)(?: *= *({STRING}|`[^`]*`|[\w-]*\(.*?\)+|\S+))?"  # Takes all; name; default.
+
 
 def walk_runner(launch: Launch, scope: Scope) -> Output:
     """Where package.json has no script of the name, pnpm and its like start a program."""
@@ -2604,40 +2595,45 @@ def walk_runner(launch: Launch, scope: Scope) -> Output:
         calls = [[goal, *(words if row.tasks else launch.words)] for goal in goals]
     else:
         calls = [[word for word in itertools.dropwhile(is_assignment, words) if word != "--"] or [""]]
-    scope.walk.runs_tasks.update(scope.walk.active)
+    scope.walk.visits.task_callers.update(scope.walk.visits.active)
     wanted = launch.options.get("workspace") or (["*"] if "workspaces" in launch.options else [])
-    outlines = [
-        outline_of(launch, given, each) for each in (workspace_folders(wanted, scope) if wanted else scope.folders)
-    ]
+    folders = workspace_folders(wanted, scope) if wanted else scope.folders
+    outlines = [outline_of(launch, given, folder) for folder in folders]
     if row.format != "package.json" or row.operands == "any" or any(each.names_of(calls[0][0]) for each in outlines):
         return [piece for outline in outlines for call in calls for piece in walk_goal(outline, call, {})]
     return launch.as_words() if launch.words else []
 
 
 def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
-    """The outline of the files that the options name, or else of those that the runner finds from a folder."""
-    scope, name, files = launch.scope.spawn(), launch.row.format, launch.options.get("file", [])
-    format = TaskFormat(name, scope.programs.data["task_formats"][name])
+    """A runner that calls itself reads its files only once."""
+    scope, name, visits = launch.scope.spawn(), launch.row.format, launch.scope.walk.visits
     scope.folders, scope.task_variables = [folder], repr(given)
-    outline = scope.walk.outlines.get(key := (name, *files, scope.setting()))
-    if outline and not outline.reading.is_outdated():
-        outline.variables.filled = {}
+    key = (name, folder, scope.dry_format, repr(given), *launch.options.get("file", ()), *scope.input)
+    if (outline := scope.walk.outlines.get(key)) and not outline.reading.is_outdated():
+        outline.scope.frames[0].update(scope.frames[0])
+        outline.scope.entry, outline.variables.filled = scope.entry, {}
         return outline
-    outline = scope.walk.outlines[key] = Outline(format, given, scope)
-    outer_used, scope.walk.used = scope.walk.used, outline.reading.used
-    for word, path in [(word, paths_of(word, scope)[0]) for word in files]:
-        if format.search != "here" and word != "-" and "folder" not in launch.options:
+    outline = Outline(TaskFormat(name, scope.programs.data["task_formats"][name]), given, scope)
+    scope.walk.outlines[key], outer_used, visits.used = outline, visits.used, outline.reading.used
+    include_files(outline, launch.options)
+    visits.used = outer_used
+    visits.used |= outline.reading.used
+    return outline
+
+
+def include_files(outline: Outline, options: Bindings) -> None:
+    """Read the files that the options name, or else those that the runner finds from its working directory."""
+    scope, search, folder = outline.scope, outline.format.search, outline.scope.folders[0]
+    for word, path in [(word, paths_of(word, scope)[0]) for word in options.get("file", ())]:
+        if search != "here" and word != "-" and "folder" not in options:
             scope.folders = [path if os.path.isdir(path) else os.path.dirname(path)]
         outline.include(word if word == "-" else path, scope.folders[0])
-    for above in [] if files else [folder] if format.search == "here" else folders_above(folder):
-        paths, scope.folders = [os.path.join(above, name) for name in format.files], [above]
+    for above in [] if "file" in options else [folder] if search == "here" else folders_above(folder):
+        paths, scope.folders = [os.path.join(above, name) for name in outline.format.files], [above]
         for path in paths:
             outline.include(path, above)
-        if format.search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
+        if search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
             break
-    scope.walk.used = outer_used
-    outer_used |= outline.reading.used
-    return outline
 
 
 def workspace_folders(wanted: list[str], scope: Scope) -> Iterator[str]:
@@ -2670,32 +2666,26 @@ class Task:
 
     def __init__(self, outline: Outline, name: str, inherited: Bindings) -> None:
         self.outline, self.name, self.statements, self.own = outline, name, outline.tasks[name], dict(inherited)
-        self.format, self.variables = outline.format, outline.variables
+        self.format, self.variables, self.header = outline.format, outline.variables, self.statements[0]
+        self.lines = [each for each in self.statements if each.run]
 
     def walk(self, call: list[str], outer: Scope) -> Output:
-        scope, arguments = outer.spawn(), call if call == [ANY_WORDS] else call[1:]
-        pattern = next((each.pattern.strip() for each in self.statements if each.pattern), self.name)
-        before, wildcard, after = pattern.removeprefix(self.statements[0].prefix).replace("*", "%").partition("%")
-        stem = call[0].removeprefix(self.statements[0].prefix).removeprefix(before).removesuffix(after)
-        stem, rest = stem if wildcard else UNKNOWN, self.bind_parameters(arguments)
-        self.bound = {
-            **self.own,
-            "@": [UNKNOWN if "*" in call[0] else call[0]],
-            "*": [stem],
-            "MATCH": [stem],
-            "CLI_ARGS": [shell_text(arguments)],
-        }
-        for each in (each for each in self.statements if each.name):
-            values = unique(self.own.get(each.name, []) + self.variables.define(each, self.bound))
-            self.own[each.name] = self.bound[each.name] = values
-        scope.frames = [*scope.frames, dict.fromkeys(self.own | self.variables.given, NO_NAMES)]
-        for name, values in (self.own | self.variables.given).items():
-            scope.assign(name, values)
-            scope.literals.update(values)
+        scope, goal, arguments = outer.spawn(), call[0], call if call == [ANY_WORDS] else call[1:]
+        stem, rest = self.stem_of(goal), self.bind_parameters(arguments)
+        self.bound = {**self.own, "*": [stem], "MATCH": [stem], "CLI_ARGS": [shell_text(arguments)]}
+        self.bound["@"] = [UNKNOWN if "*" in goal else goal]
+        self.bind_variables(scope)
         output = self.walk_needs(stem) + (walk_goal(self.outline, rest, {}) if rest else [])
-        lines = [each for each in self.statements if each.run]
-        words = [self.bound["@"][0], stem, self.bound["<"][0], *arguments]
-        return output + (visit(lines[0], None, words, scope, self.walk_lines) if lines else [])
+        if self.lines:  # Many targets may share their lines.
+            words = [self.bound[name][0] for name in AUTOMATIC] + arguments
+            output += visit(self.lines[0], None, words, scope, self.walk_lines)
+        return output
+
+    def stem_of(self, goal: str) -> str:
+        """What the wildcard in the task's name stands for."""
+        pattern = next((each.pattern.strip() for each in self.statements if each.pattern), self.name)
+        before, wildcard, after = pattern.removeprefix(self.header.prefix).replace("*", "%").partition("%")
+        return goal.removeprefix(self.header.prefix).removeprefix(before).removesuffix(after) if wildcard else UNKNOWN
 
     def filled(self, field: str) -> list[str]:
         texts = filter(None, (getattr(each, field) for each in self.statements))
@@ -2705,13 +2695,20 @@ class Task:
         """Returns the arguments beyond the parameters, which name the next task."""
         rest = arguments if self.format.arguments == "parameters" else []
         text = " ".join(each.parameters for each in self.statements).strip()
-        parameter = rf"([+*]?)\$?([\w-]+)(?: *= *({STRING}|`[^`]*`|[\w-]*\(.*?\)+|\S+))?"
-        for takes_all, name, default in re.findall(parameter, text) if text else ():
+        for takes_all, name, default in re.findall(PARAMETER, text) if text else ():
             taken, rest = (rest, []) if takes_all else (rest[:1], rest if rest[:1] == [ANY_WORDS] else rest[1:])
-            self.own[name] = (
-                [" ".join(taken)] if taken else self.variables.evaluate_expression(default or "''", self.own)
-            )
+            values = [" ".join(taken)] if taken else self.variables.evaluate_expression(default or "''", self.own)
+            self.own[name] = values
         return rest
+
+    def bind_variables(self, scope: Scope) -> None:
+        """The task's own variables and the call's are in its shell too, where they choose branches."""
+        for each in (each for each in self.statements if each.name):
+            values = unique(self.own.get(each.name, []) + self.variables.define(each, self.bound))
+            self.own[each.name] = self.bound[each.name] = values
+        for name, values in (self.own | self.variables.given).items():
+            scope.literals.update(values)
+            scope.assign(name, values)
 
     def walk_needs(self, stem: str) -> Output:
         """A need in brackets is a task with its arguments."""
@@ -2720,39 +2717,37 @@ class Task:
         passed, output = {} if self.format.arguments == "parameters" else self.own, []
         for need in unique(needs + self.filled("call")):
             first, *words = re.findall(r""""[^"]*"|'[^']*'|[^\s()]+""", need) or [UNKNOWN]
-            for values in combinations(
-                [self.variables.evaluate_expression(word, self.bound) for word in words], UNKNOWN
-            ):
-                output += walk_goal(self.outline, [first, *values], passed, self.statements[0].prefix)
+            choices = [self.variables.evaluate_expression(word, self.bound) for word in words]
+            for arguments in combinations(choices, UNKNOWN):
+                output += walk_goal(self.outline, [first, *arguments], passed, self.header.prefix)
         return output
 
     def walk_lines(self, words: list[str], scope: Scope) -> Output:
         """Each line is a text of its own, so one that cannot be read hides no other."""
-        format, header, lines = self.format, self.statements[0], [each for each in self.statements if each.run]
-        arguments = words if words == [ANY_WORDS] else words[3:]
-        self.bound.update(dict.fromkeys("@*<^" if words == [ANY_WORDS] else "", (UNKNOWN,)))
+        format, header, arguments = self.format, self.header, words[len(AUTOMATIC) :]
+        if words == [ANY_WORDS]:
+            arguments, self.bound = words, self.bound | {name: [UNKNOWN] for name in AUTOMATIC}
         scope.folders = unique([header.home, os.path.dirname(header.place.path) if header.prefix else header.home])
         scope.arguments, scope.folders_met[header.home], output = [BREAK.join(arguments)], None, []
         for folder in self.filled("folder")[-1:]:
             change_folder(folder, scope)
-        for line in lines:
+        for line in self.lines:
             self.variables.scope.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
-            texts = self.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound, True)
-            ending = shell_text(arguments) if format.arguments == "appended" and line is lines[-1] else ""
-            if scope.dry_format != format.name or re.search(format.even_dry or "(?!)", line.run):
+            texts = self.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound, is_line=True)
+            ending = shell_text(arguments) if format.arguments == "appended" and line is self.lines[-1] else ""
+            if scope.dry_format != format.name or (format.even_dry and re.search(format.even_dry, line.run)):
                 output += [piece for text in texts for piece in self.walk_line(text, ending, line.place, scope)]
         return output
 
     def walk_line(self, text: str, ending: str, start: Place, scope: Scope) -> Output:
         place = Place(start.path, text.strip(), start.line() + (1 if text.startswith("\n") else 0))
         text, is_one_shell = f"{place.text.lstrip(self.format.marks)} {ending}", self.outline.is_one_shell
+        is_for_later = is_one_shell or any(map(text.count, scope.programs.data["copiers"]))
         if self.format.language:
             walk_code(place, self.format.language, [], scope)
         elif place.text.startswith("#!"):
             return walk_executable(place, scope.arguments[0].split(BREAK), scope)
-        elif (
-            is_one_shell or worth_reading(text, scope.programs) or any(map(text.count, scope.programs.data["copiers"]))
-        ):
+        elif is_for_later or worth_reading(text, scope.programs):
             return walk_text(text, scope if is_one_shell else scope.inner(), place)
         return []
 
@@ -2820,7 +2815,8 @@ def walk_code(source: Place, name: str, arguments: list[str], outer: Scope) -> N
 
     def search(_: list[str], scope: Scope) -> Output:
         gate_arguments(arguments, scope)  # It may be a wrapper.
-        sources = [source, *imports_of(source, language, scope)] if name else []
+        is_own = name and set(source.path.split("/")).isdisjoint(scope.programs.data["foreign_folders"])
+        sources = [source, *imports_of(source, language, scope)] if is_own else []
         named = [each for each in sources if scope.programs.named_in(each.text.translate(TEXT_BREAKS))]
         further = (inner for each in named for inner in imports_of(each, language, scope))  # A helper may start them.
         if named and any(re.search(language.starts, each.text) for each in itertools.chain(sources, further)):
@@ -2846,8 +2842,10 @@ def imports_of(source: Place, language: Language, scope: Scope) -> list[Place]:
 
 
 def gate_code(source: Place, language: Language, scope: Scope) -> None:
-    """Gate the calls in a file's strings, messages aside. Strings that only commas or + part are one command's words."""
+    """Gate the calls in a file's strings, messages aside. Strings that only commas or + part are one command."""
     string, calls = language.strings.replace("STRING", STRING), [""]
+    if len(source.text) > MAX_BYTES:
+        return gate_past_limit(source.text, TOO_LONG, scope, is_unsearched=False)
     tokens = (
         language.ignored.replace("STRING", STRING),
         r"(?P<value>,\s*|(?:[=!]=|\b(?:in|case|when|eq))[\s(\[{]*|(?<=\w)\[)?"  # A later argument, or a comparison.
@@ -2861,14 +2859,17 @@ def gate_code(source: Place, language: Language, scope: Scope) -> None:
         is_named = token["strings"] and scope.programs.named_in(token["strings"].translate(TEXT_BREAKS))
         if is_named and not re.search(scope.programs.data["messages"], calls[-1]):
             scope.place = source.moved(token.start("strings")) if source.path else scope.place
-            texts = [
-                unescape(each.strip("'\"`").replace("\\\n", " "))
-                for each in re.findall(string, token["strings"]) or [token["strings"]]
-            ]
-            gate_string(" ".join(texts), scope, counts_bare_name=not (token["value"] or token["key"]))
+            texts = re.findall(string, token["strings"]) or [token["strings"]]
             is_script = re.search(language.starts + "|run|exec", calls[-1])  # Elsewhere, later lines are prose.
-            for text in (text for text in texts if (texts[1:] and " " in text) or (is_script and "\n" in text)):
-                gate_string(text.replace("\n", ";") if is_script else text, scope)
+            gate_strings(texts, scope, counts_bare_name=not (token["value"] or token["key"]), is_script=bool(is_script))
+
+
+def gate_strings(literals: list[str], scope: Scope, counts_bare_name: bool, is_script: bool) -> None:
+    """Gate strings as the words of one command, and each as a command by itself."""
+    texts = [unescape(each.strip("'\"`").replace("\\\n", " ")) for each in literals]
+    gate_string(" ".join(texts), scope, counts_bare_name)
+    for text in texts if texts[1:] or is_script else ():
+        gate_string(text.replace("\n", ";") if is_script else text, scope)
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -2878,10 +2879,7 @@ def gate_code(source: Place, language: Language, scope: Scope) -> None:
 UNREADABLE = "(unreadable)"
 HELP_FLAGS = ("--help", "-h")
 HELP_WORDS = {*HELP_FLAGS, "help"}
-# At most three words that are too short and plain to be a key or a token. Only the first may hold digits.
-LEADING_WORDS = (
-    r"(?:\0(?![^\0]{33}|[^\0-]{16})[a-z][a-z0-9-]*(?=\0)(?:\0(?![^\0]{33}|[^\0-]{16})[a-z][a-z-]*(?=\0)){0,2})?"
-)
+LEADING_WORD = r"(?!.{33}|.*[^-]{16})[a-z][a-z0-9-]*"  # Too short and plain to be a key or a token.
 NEEDS_CONSENT = (
     "`{0.name}` operates on {0.provider} cloud instances, and no operation on a cloud instance runs without the "
     "operator's direct consent."
@@ -2907,15 +2905,21 @@ def gate(name: str, arguments: list[str], scope: Scope) -> bool:
     is_hook, at = provider.name == HOOK, command_word_at(provider, arguments)
     if at is None and (is_hook or name in provider.shared_names):
         return is_hook
-    # Options before the command word are skipped, unless it may be the value of one.
-    leading = [] if at and re.fullmatch("-[^=]*", arguments[at - 1]) else arguments[at or 0 :]
-    label = provider.name + re.findall(LEADING_WORDS, BREAK.join(["", *leading, ""]))[0].replace(BREAK, " ")
     reason = f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait."
     if not is_help(provider, arguments):
-        scope.walk.findings.append(
-            Finding(provider.name, label, reason if is_hook else NEEDS_CONSENT.format(provider), scope)
-        )
+        reason = reason if is_hook else NEEDS_CONSENT.format(provider)
+        scope.walk.findings.append(Finding(provider.name, label_of(provider, arguments, at or 0), reason, scope))
     return True
+
+
+def label_of(provider: Provider, arguments: list[str], start: int) -> str:
+    """A call's name and leading words, never an option or what may be its value. Only the first may hold digits."""
+    words = [provider.name]
+    for word in [] if start and re.fullmatch("-[^=]*", arguments[start - 1]) else arguments[start:][:LEADING_WORDS]:
+        if not re.fullmatch(LEADING_WORD, word) or (words[1:] and not word.replace("-", "").isalpha()):
+            break
+        words.append(word)
+    return " ".join(words)
 
 
 def is_help(provider: Provider, arguments: list[str]) -> bool:
@@ -2939,7 +2943,7 @@ def is_help(provider: Provider, arguments: list[str]) -> bool:
 
 
 def gate_past_limit(text: str, reason: str, scope: Scope, is_unsearched: bool) -> None:
-    """A command is judged by what it names, and a file by the calls written out in it. What is unsearched is refused."""
+    """A command is judged by what it names, and a file by the calls written out. What is unsearched is refused."""
     calls = written_calls(text, scope.programs)
     names_folder = any(f"{os.path.basename(base)}/{HOOK}" in text for base in OWN_FOLDERS.values())
     touches_consent = names_folder or any(call[0] in HOOK_NAMES for call in calls)
@@ -2963,10 +2967,8 @@ def guard_folders(words: list[str], scope: Scope) -> None:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# Consent
-#
-# Takes a shell call and its findings. Gives the record that admits it, or why none does, through `Authority.admit`,
-# and writes the `log`. Tama's records and the hook's own have one format, and so one reader.
+# Consent. Takes a shell call's `Request`, and gives the record that admits it or why none does (`Authority.admit`), and
+# a line in the `log`. Tama's records and the hook's own have one format, and so one reader.
 
 SCHEMA = "ai.wisent.tama.session-control.v2"
 RECORD_SUFFIX = ".override.json"
@@ -3205,10 +3207,8 @@ def log(request: Request, record: Record | None) -> bool:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# The answer
-#
-# Takes the payload on stdin, and runs the sections above. Gives an exit status, and for a refusal its text in the
-# form that the runner obeys. The operator's commands are handed to hook-declarations/commands.py.
+# The answer. Takes the payload on stdin, runs the sections above, and gives an exit status, with a refusal in the form
+# that the runner obeys. The operator's commands and the line that he types come from hook-declarations/.
 
 BLOCKED = f"{HOOK}: BLOCKED: "
 TAMAS_WAY = (
