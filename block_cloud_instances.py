@@ -53,6 +53,7 @@ FREE_CHOICES = 3  # Values of a variable, or lists of arguments for some code, t
 LIBRARY_BYTES = 32 * 1024  # In a larger script only one does, or each function would be walked dozens of times.
 MAX_VALUES = 16  # That a variable keeps whole, and that are tried in every combination in one command.
 MAX_WORD_VALUES = 64  # The same within one word, which costs less.
+MAX_GLOB_SCRIPTS = 32  # That one glob matches and that are all walked.
 MAX_LIST_BYTES = 2048  # Of a list of files that is filled into a task's line whole.
 LEADING_WORDS = 3  # That follow a program's name and say what it does.
 SNIFFED_BYTES = 256  # Enough to hold a #! line, or to tell a program from text.
@@ -194,7 +195,7 @@ def as_glob(text: str) -> str:
 def fits(text: str, glob: str) -> bool:
     from fnmatch import fnmatchcase
 
-    return text == glob or (any(char in glob for char in "*?[") and fnmatchcase(text, glob))
+    return text == glob or (any(map(glob.count, "*?[")) and fnmatchcase(text, glob))
 
 
 def rewritten(text: str, rewrites: Mapping[str, str]) -> str:
@@ -1218,13 +1219,14 @@ class Scope:
     place: Place | None = None  # None within the command itself.
     entry = NO_NAMES  # The file by which the walk left the command, and its task or first argument.
     script = "sh"  # $0
+    old_folders = NO_NAMES  # Where cd - and popd may lead.
     doubt = ""  # Why the text at hand cannot be read.
     dry_format = task_variables = ""  # The format whose runner makes a dry run; what a task was given.
     feeds_shell = False  # A substitution's output becomes shell text.
 
     def __init__(self, walk: Walk, programs: Programs, folder: str) -> None:
         self.walk, self.programs = walk, programs
-        self.folders, self.folders_met = [folder], {folder: None}
+        self.folders, self.folders_met = [folder], {folder: None}  # Working directories; those of scripts and the project.
         self.arguments = [ANY_WORDS]  # Each value that "$@" may have.
         self.input: Output = []
         self.frames: list[Bindings] = [{}]  # The process's variables, then the locals of each running function.
@@ -1305,6 +1307,10 @@ def is_runnable(word: str, scope: Scope) -> bool:
 
 def essentials(value: str, scope: Scope) -> set[str]:
     """What makes a value worth a walk: each command in it that may reach a provider, by its first words."""
+    setting = (len(scope.walk.writes), *scope.folders)
+
+    def runs(word: str) -> bool:
+        return scope.walk.once((is_runnable, word, setting), lambda: is_runnable(word, scope))
 
     def find() -> Iterator[str]:
         for words in map(parts_of, re.split(r"[;&|()\n]", value)):
@@ -1312,10 +1318,10 @@ def essentials(value: str, scope: Scope) -> set[str]:
                 following, before = words[at + 1 : at + 1 + LEADING_WORDS], words[at - 1 : at]
                 if program_name(word) in scope.programs.gated:
                     yield " ".join([*before, word, *following, *HELP_WORDS.intersection(words)])
-                elif (BREAK in value or before in ([], ["."])) and is_runnable(word, scope):
+                elif (BREAK in value or before in ([], ["."])) and runs(word):
                     yield " ".join([word, *filter(PLAIN_WORD.issuperset, following)])
 
-    return scope.walk.once((value, len(scope.walk.writes), *scope.folders), lambda: set(find()))
+    return scope.walk.once((value, setting), lambda: set(find()))
 
 
 def essentials_of(output: Output, scope: Scope) -> Iterator[str]:
@@ -1496,11 +1502,18 @@ def read_sources(word: str, scope: Scope) -> list[Place]:
     return sources_of(content_of(word, scope), "" if word == "-" or path.startswith("/dev/") else path)
 
 
+def read_scripts(word: str, scope: Scope) -> list[Place]:
+    """A glob that matches a whole suite of scripts stands for the first, and for those that name a provider."""
+    first, *rest = read_sources(word, scope) or [Place("", "")]
+    rest = [each for each in rest if len(rest) < MAX_GLOB_SCRIPTS or scope.programs.named_in(each.text)]
+    return [first, *rest] if first.text else []
+
+
 def paths_of(word: str, scope: Scope) -> list[str]:
     """The absolute paths that a word may name. One with an unknown head is looked up in every folder met."""
     folders, words = scope.folders, [os.path.expanduser(word)]
     if word.startswith(UNKNOWN) and ("/" in word or not word.strip(UNKNOWN)):
-        folders, words = list(scope.folders_met), [word.lstrip(UNKNOWN + "/")]
+        folders, words = [*folders, *scope.folders_met], [word.lstrip(UNKNOWN + "/")]
     elif word.partition("/")[0] == "~":
         words = [home + word[1:] for home in scope.values("HOME")]
     paths = unique(os.path.normpath(os.path.join(folder, each)) for folder in folders for each in words)
@@ -1838,7 +1851,7 @@ def expand(expansion: Expansion, scope: Scope) -> list[str]:
         scope.literals.update(operands)
         values = [value for value in values if value] + (operands if "" in values else [])
     elif operator:  # Unquoted, an unknown value could be no word at all, and the default rules that out.
-        values = [value for value in values if value and (value != UNKNOWN or expansion.quoted)] + operands
+        values = [value for value in values if value.strip("" if expansion.quoted else UNKNOWN)] + operands
     if operator.endswith("="):
         scope.assign(expansion.name, values)
     return values
@@ -1911,7 +1924,7 @@ def walk_program(word: str, arguments: list[str], scope: Scope) -> Output:
     name, programs = program_name(word).strip(UNKNOWN), scope.programs
     if gate(name, arguments, scope):
         return []
-    sources = read_sources(word, scope) if "/" in word else []
+    sources = read_scripts(word, scope) if "/" in word else []
     output = [piece for source in sources for piece in walk_executable(source, arguments, scope)]
     output = output if sources else Tool(name, arguments, scope).output()
     if launcher := programs.launcher(name):
@@ -2044,10 +2057,10 @@ class Tool:
 
 def change_folder(target: str, scope: Scope) -> None:
     """Where the target is missing, the call may have made it, or may go on in the old folder."""
-    paths = paths_of(UNKNOWN if target == "-" else target, scope)
+    paths = scope.old_folders or scope.folders if target == "-" else paths_of(target, scope)
     paths = [each for path in paths for each in matches_of(widened(path, scope))]
     present = [path for path in paths if os.path.isdir(path) or path in scope.walk.made_folders]
-    scope.folders_met.update(dict.fromkeys(present))
+    scope.old_folders = unique(scope.old_folders + scope.folders)[-MAX_VALUES:]
     scope.folders = present or unique([*paths[:MAX_VALUES], *filter(os.path.isdir, scope.folders)])
 
 
@@ -2238,7 +2251,7 @@ class Launch:
         if "interactive" in self.options:
             return self.walk_input(self.words)
         # Some providers are shell scripts. A sourced file of such a name is somebody's settings.
-        sources = [] if not is_sourced and gate(program_name(first), rest, scope) else read_sources(first, scope)
+        sources = [] if not is_sourced and gate(program_name(first), rest, scope) else read_scripts(first, scope)
         lists = [value.split(BREAK) for value in scope.arguments] if is_sourced and not rest else [rest]
         return [piece for each in sources for words in lists for piece in walk_script(each, words, scope, is_sourced)]
 
@@ -2387,6 +2400,8 @@ class Outline:
         self.patterns: dict[str, list[str]] = {}  # The names with a wildcard, each cut there.
         self.aliases: dict[str, str] = {}  # A namespace, or "" for the file itself, is an alias of its default task.
         self.including: list[str] = []
+        self.read_with: dict[str, list[str] | None] = {}  # What the call gave each variable that reading used.
+        self.reached: set[object] = set()  # One run of the runner makes each task once.
         self.is_one_shell, self.reading = False, Visit(scope, set())
 
     def include(self, path: str, folder: str, namespace: str = "") -> None:
@@ -2448,7 +2463,7 @@ class Outline:
         goal = self.aliases.get(goal, goal)
         names = [goal] if goal in self.tasks else []
         if not names and goal.strip(UNKNOWN) and "*" in (glob := as_glob(goal)):
-            names = [name for name in self.tasks if fits(name, glob)]
+            names = [name for name in self.tasks if name.endswith(glob.rpartition("*")[2]) and fits(name, glob)]
         if goal and not any(each.run for name in names for each in self.tasks[name]):
             names += [
                 name for name, ends in self.patterns.items() if goal.endswith(ends[-1]) and goal.startswith(ends[0])
@@ -2463,6 +2478,8 @@ class Variables:
         self.format, self.given, self.scope = format, given, scope
         self.definitions: dict[str, list[Statement]] = {}
         self.filled: Bindings = {}
+        self.used: set[str] = set()
+        self.ever_given = set(given)
         self.fixed: dict[Statement, list[str]] = {}  # What each eager definition gave.
         self.task_names = {"CLI_ARGS", "MATCH", *"@*<^123456789"}  # Their values differ from task to task...
         self.task_uses = 0  # ...so a variable that uses one is not kept in `filled`.
@@ -2473,9 +2490,14 @@ class Variables:
         self.definitions[definition.name].append(definition)
         self.filled.pop(definition.name, None)
         if (definition.eager or definition.exported) and definition.name not in self.given:
-            self.fixed[definition] = self.define(definition, {})
+            used, self.used = self.used, self.used if definition.name else set()  # A condition chooses nothing.
+            self.fixed[definition], self.used = self.define(definition, {}), used
             if definition.exported:
                 self.scope.assign(definition.name, self.fixed[definition])
+
+    def choices(self) -> list[object]:
+        """What the run was given, as far as any task has depended on it."""
+        return [(name, self.given.get(name)) for name in sorted(self.ever_given & self.used)]
 
     def words(self, text: str) -> list[str]:
         return unique(word for each in self.fill(text, {}) for word in each.split())
@@ -2498,6 +2520,7 @@ class Variables:
         return " ".join(any_part([value], self.scope)) if is_list else value
 
     def values(self, name: str, bound: Bindings) -> list[str]:
+        self.used.add(name)
         self.task_uses += 1 if name in bound or name in self.task_names else 0
         if known := self.given.get(name) or bound.get(name) or self.filled.get(name):
             return known
@@ -2600,23 +2623,24 @@ def walk_runner(launch: Launch, scope: Scope) -> Output:
     folders = workspace_folders(wanted, scope) if wanted else scope.folders
     outlines = [outline_of(launch, given, folder) for folder in folders]
     if row.format != "package.json" or row.operands == "any" or any(each.names_of(calls[0][0]) for each in outlines):
-        return [piece for outline in outlines for call in calls for piece in walk_goal(outline, call, {})]
+        return [piece for outline in outlines for piece in walk_run(outline, calls, given)]
     return launch.as_words() if launch.words else []
 
 
 def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
-    """A runner that calls itself reads its files only once."""
+    """A runner that calls itself reads its files again only if something that it used in reading has changed."""
     scope, name, visits = launch.scope.spawn(), launch.row.format, launch.scope.walk.visits
-    scope.folders, scope.task_variables = [folder], repr(given)
-    key = (name, folder, scope.dry_format, repr(given), *launch.options.get("file", ()), *scope.input)
-    if (outline := scope.walk.outlines.get(key)) and not outline.reading.is_outdated():
+    key, scope.folders = (name, folder, scope.dry_format, *launch.options.get("file", ()), *scope.input), [folder]
+    outline = scope.walk.outlines.get(key)
+    is_same = outline and all(given.get(each) == values for each, values in outline.read_with.items())
+    if outline and is_same and not outline.reading.is_outdated():
         outline.scope.frames[0].update(scope.frames[0])
-        outline.scope.entry, outline.variables.filled = scope.entry, {}
+        outline.scope.entry = scope.entry
         return outline
     outline = Outline(TaskFormat(name, scope.programs.data["task_formats"][name]), given, scope)
     scope.walk.outlines[key], outer_used, visits.used = outline, visits.used, outline.reading.used
     include_files(outline, launch.options)
-    visits.used = outer_used
+    visits.used, outline.read_with = outer_used, {name: given.get(name) for name in outline.variables.used}
     visits.used |= outline.reading.used
     return outline
 
@@ -2648,14 +2672,27 @@ def workspace_folders(wanted: list[str], scope: Scope) -> Iterator[str]:
                 yield from [folder] if any(fits(f"/{name}/", glob) for name in names[:2] for glob in globs) else []
 
 
+def walk_run(outline: Outline, calls: list[list[str]], given: Bindings) -> Output:
+    """One run of a runner, which may lie within another of the same outline."""
+    variables, outer = outline.variables, (outline.reached, outline.variables.given)
+    outline.reached, variables.given, variables.filled = set(), given, {}
+    variables.ever_given.update(given)
+    output = [piece for call in calls for piece in walk_goal(outline, call, {})]
+    (outline.reached, variables.given), variables.filled = outer, {}
+    return output
+
+
 def walk_goal(outline: Outline, call: list[str], inherited: Bindings, namespace: str = "") -> Output:
     """Walk the tasks that a call asks for. The call is a goal and its arguments."""
     is_in_module = outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks
     goal, *arguments = [":".join(call[:2]), *call[2:]] if is_in_module else call
     output: Output = []
+    if (key := (namespace, *call, repr(inherited))) in outline.reached:
+        return output
+    outline.reached.add(key)
     for name in outline.names_of(namespace + goal) or (outline.names_of(goal.lstrip(":")) if namespace else []):
         place, scope = outline.tasks[name][0].place, outline.scope.inner()
-        scope.task_variables += repr(inherited)
+        scope.task_variables = repr((outline.variables.choices(), inherited))
         words = [goal if name in outline.patterns else name, *arguments]
         output += visit((place.path, name), place, words, scope, Task(outline, name, inherited).walk)
     return output
@@ -2734,6 +2771,7 @@ class Task:
         for line in self.lines:
             self.variables.scope.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
             texts = self.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound, is_line=True)
+            texts = [text for text in texts if arguments_that_count((self, line), parts_of(text), scope) != [ANY_WORDS]]
             ending = shell_text(arguments) if format.arguments == "appended" and line is self.lines[-1] else ""
             if scope.dry_format != format.name or (format.even_dry and re.search(format.even_dry, line.run)):
                 output += [piece for text in texts for piece in self.walk_line(text, ending, line.place, scope)]
