@@ -1,9 +1,12 @@
+import functools
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 from building import install_wheel
+from real_bash import RealBash
 from support import ROOT, Hook
 
 OUTER_ENV = dict(os.environ)
@@ -37,6 +40,17 @@ def installed(wheel, tmp_path_factory):
 def hook(installed, tmp_path):
     (tmp_path / "home").mkdir()
     return Hook([installed], tmp_path.resolve() / "home")
+
+
+@pytest.fixture(scope="session")
+def copy_of(tmp_path_factory):
+    """Gives a copy of a project of cases, since runners also look in the folders above theirs."""
+    return functools.cache(lambda project: shutil.copytree(project, tmp_path_factory.mktemp("copy") / "project", True))
+
+
+@pytest.fixture(scope="session")
+def bash(tmp_path_factory):
+    return RealBash(tmp_path_factory.mktemp("bash"))
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ def walk(data):
 
 if __name__ == "__main__":
     os.environ["HOME"] = os.environ["XDG_CONFIG_HOME"] = os.path.abspath(sys.argv[1])
+    hook.import_for_walking()
     PROGRAMS = hook.Programs()
     for number, case in enumerate(load_cases()):
         write(Path(sys.argv[1], f"case-{number}"), case.command)

@@ -26,14 +26,19 @@ class Case(NamedTuple):
     verdict: str
     command: str
     runnable: bool
+    project: Path
 
 
 def load_cases():
+    """The cases of every file in cases/ and its folders. Each runs in the project/ beside its file."""
     cases = []
-    for path in sorted((TESTS / "cases").glob("*.txt")):
+    for path in sorted((TESTS / "cases").rglob("*.txt")):
+        if "project" in path.relative_to(TESTS).parts:
+            continue
         parts = iter(HEADER.split(path.read_text(encoding="utf-8"))[1:])
         for verdict, read_only, title, command in zip(parts, parts, parts, parts):
-            cases.append(Case(f"{path.stem}: {title}", verdict, command.removesuffix("\n"), not read_only))
+            name, project = f"{path.stem}: {title}", path.with_name("project")
+            cases.append(Case(name, verdict, command.removesuffix("\n"), not read_only, project))
     return cases
 
 

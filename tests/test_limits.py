@@ -35,11 +35,16 @@ def test_text_limit(hook):
     assert hook.refusal(padding + "#\necho jaws ./run.sh; ./run.sh") == ""
 
 
-def test_scripts_share_the_text_limit(hook):
-    for name in "ab":
-        write(hook.home / f"{name}.sh", f"#{name * 150_000}\necho aws\n")
-    assert hook.refusal("sh a.sh; sh a.sh", cwd=hook.home) == ""
-    assert "limit of 256 KiB" in hook.refusal("sh a.sh; sh b.sh", cwd=hook.home)
+def test_each_script_has_the_text_limit_to_itself(hook):
+    for name, line in {"a": "echo aws", "b": f"echo {CALL}", "c": CALL}.items():
+        write(hook.home / f"{name}.sh", f"#{name * 150_000}\n{line}\n")
+    assert hook.refusal("sh a.sh; sh b.sh", cwd=hook.home) == ""
+    assert hook.refusal("sh a.sh; sh b.sh; sh c.sh", cwd=hook.home).startswith(FIRST_LINE)
+
+
+def test_long_script_that_only_names_a_provider(hook):
+    write(hook.home / "long.sh", "true\n" * 200_000 + "ls infra/aws")
+    assert hook.refusal("sh long.sh", cwd=hook.home) == ""
 
 
 def test_name_far_into_a_long_script(hook):
@@ -75,14 +80,17 @@ def test_shells_within_shells(hook):
     assert hook.refusal(command).startswith(FIRST_LINE)
 
 
-def test_call_at_the_end_of_too_many_scripts(hook):
+@pytest.mark.parametrize("last", [CALL, "true"])
+def test_too_many_scripts_within_scripts(hook, last):
     for number in range(40):
-        write(hook.home / f"{number}.sh", f"sh {number + 1}.sh" if number < 39 else CALL)
+        write(hook.home / f"{number}.sh", f"sh {number + 1}.sh" if number < 39 else last)
     assert "limit of 32 levels" in hook.refusal("sh 0.sh", cwd=hook.home)
 
 
 def test_value_that_doubles(hook):
-    assert "limit of 256 KiB" in hook.refusal("x='aws '\n" + 'x="$x$x"\n' * 60, preexec_fn=cap_memory)
+    doubling = "x='aws '\n" + 'x="$x$x"\n' * 60
+    assert hook.refusal(doubling, preexec_fn=cap_memory) == ""
+    assert "`aws` operates" in hook.refusal(doubling + "$x", preexec_fn=cap_memory)
 
 
 def test_value_that_names_a_provider_among_many(hook):
@@ -91,9 +99,10 @@ def test_value_that_names_a_provider_among_many(hook):
     )
 
 
-def test_deadline(hook):
+@pytest.mark.parametrize("last", ["echo a aws", "./run.sh"])
+def test_deadline_refuses_whatever_the_command_names(hook, last):
     endless = "sudo --unknown " * 31  # Each of these can be read in two ways.
-    assert "limit of 5 seconds" in hook.refusal(endless + "echo a aws")
+    assert "limit of 5 seconds" in hook.refusal(endless + last)
 
 
 def test_payload_that_never_ends(hook):

@@ -8,16 +8,16 @@ import pytest
 from support import CALL, FIRST_LINE, PROJECT, ROOT, Hook, write
 
 NAMES = {
-    "Google Cloud": ["gcloud", "gcloud.py"],
-    "AWS": ["aws", "aws2", "python -m awscli", "docker run public.ecr.aws/aws-cli/aws-cli"],
+    "Google Cloud": ["gcloud", "gcloud.py", "google-cloud-cli.gcloud"],
+    "AWS": ["aws", "aws2", "awsv2", "aws-cli.aws", "python -m awscli", "docker run public.ecr.aws/aws-cli/aws-cli"],
     "Microsoft Azure": ["az", "python -m azure.cli"],
-    "Vast.ai": ["vastai", "vast.py", "python -m vastai.cli.main"],
+    "Vast.ai": ["vastai", "vast.py", "vast show", "python -m vastai.cli.main"],
     "RunPod": ["runpodctl", "RunPodCtl.EXE"],
     "DigitalOcean": ["doctl", "docker run digitalocean/doctl"],
     "Hetzner Cloud": ["hcloud", "docker run hetznercloud/cli"],
     "Oracle Cloud": ["oci", "python -m oci_cli.cli", "docker run ghcr.io/oracle/oci-cli"],
-    "IBM Cloud": ["ibmcloud", "bx", "bluemix"],
-    "Linode": ["linode-cli", "linode", "lin", "python -m linodecli", "docker run linode/cli"],
+    "IBM Cloud": ["ibmcloud", "bx is", "bluemix"],
+    "Linode": ["linode-cli", "linode", "lin linodes", "python -m linodecli", "docker run linode/cli"],
 }
 
 
@@ -60,7 +60,7 @@ def test_crash_is_a_refusal(copied):
     with open(script, encoding="utf-8") as file:
         source = file.read()
     with open(script, "w", encoding="utf-8") as file:
-        file.write(source.replace("sys.setrecursionlimit(4000)", "1 / 0"))
+        file.write(source.replace("sys.setrecursionlimit(MAX_FRAMES)", "1 / 0"))
     assert (
         copied.refusal("echo aws")
         == "block-cloud-instances: BLOCKED: the hook failed: ZeroDivisionError: division by zero"
@@ -83,7 +83,7 @@ def test_crash_is_a_refusal(copied):
         ({"providers": {"gsutil": {"provider": "G", "names": "gs"}}}, '"names" of "gsutil" must be a list'),
         ({"providers": {"gcloud": None}}, '"gcloud" must be an object'),
         ({"providers": {"doctl": {"help_is_value": False}}}, "cannot be changed"),
-        ({"launchers": {"mine": {"runs": "fast"}}}, 'must be one of "words"'),
+        ({"launchers": {"mine": {"runs": "fast"}}}, '"runs" of "mine" must be one of'),
         ({"exempt": ["gcloud"]}, "cannot be exempt"),
         ({"exempt": ["/usr/local/bin/aws"]}, "cannot be exempt"),
         ({"exempt": ["run.sh"]}, "needs an absolute path"),
@@ -120,10 +120,10 @@ def test_added_provider(hook):
 
 
 def test_added_launcher(hook):
-    assert hook.refusal(f"vault-run exec -r ops prod {CALL}") == ""
+    assert hook.refusal("vault-run exec -r ops prod scripts/up.sh") == ""
     hook.add_programs({"launchers": {"vault-run exec": {"operands": 1, "value": "-r"}, "podman wrap": {}}})
-    assert hook.refusal(f"vault-run exec -r ops prod {CALL}").startswith(FIRST_LINE)
-    assert hook.refusal(f"podman wrap {CALL}").startswith(FIRST_LINE)
+    assert hook.refusal("vault-run exec -r ops prod scripts/up.sh").startswith(FIRST_LINE)
+    assert hook.refusal("podman wrap scripts/up.sh").startswith(FIRST_LINE)
     assert hook.refusal("vault-run exec -r aws gcloud ls") == ""
 
 

@@ -6,7 +6,6 @@ import shlex
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
-from real_bash import RealBash
 from support import PROJECT, findings, load_cases
 
 import block_cloud_instances as hook
@@ -37,6 +36,19 @@ FRAGMENTS = (
     *("bash", "up.sh ", "scripts/deploy ", "npm run ship-web"),
     *("echo ", "printf ", "%s", "cat ", "$x", "shift ", "read x "),
 )
+# Work that starts no provider and leaves the shell as the next command needs it. N is a number of its own.
+HARMLESS = (
+    *("true", "echo gcloud >/dev/null", "vN=1", "unset vN", "set -u; set +u", "(cd /; ls)", "mkdir -p outN"),
+    *("cd .", "pushd . >/dev/null; popd >/dev/null", "echo true > N.sh; sh N.sh", "trap 'echo bye' EXIT"),
+    *("fN() { echo \"$1\"; }; fN a; fN b; fN c; fN d; fN e", "alias llN='ls -l'", "echo 'step N' >> notes.log"),
+    *("cat <<'E'\nit's aws\nE", "scripts/check.sh", "make -s nothingN", "just nothingN", "npm run nothingN"),
+    *("task nothingN", "mise run nothingN", "python3 -c 'print(N)'", "[ -f N ] && vN=2 || vN=3", "ls *.md(N)"),
+    "for iN in " + " ".join(f"item{number}" for number in range(40)) + '; do echo "$iN"; done',
+    "; ".join(f"{name}=value{number}" for name in ("c", "x", "cli", "tool") for number in range(20)),
+    "true; " * 300,
+)
+COMMANDS = [case.command for case in load_cases()]
+REFUSED = [case for case in load_cases() if case.verdict == "refuse"]
 scraps = st.lists(st.sampled_from(FRAGMENTS), max_size=16).map("".join)
 
 
@@ -52,16 +64,14 @@ def nestings(draw):
 
 @st.composite
 def damaged_cases(draw):
-    command = draw(st.sampled_from([case.command for case in load_cases()]))
+    command = draw(st.sampled_from(COMMANDS))
     at = draw(st.integers(0, len(command)))
     return command[:at] + draw(scraps) + command[at + draw(st.integers(0, 8)) :]
 
 
 @pytest.fixture(scope="module")
-def bash(tmp_path_factory):
-    bash = RealBash(tmp_path_factory.mktemp("bash"))
-    if missing := bash.lacks(" ".join(RUNNING)):
-        pytest.skip(f"this machine lacks {missing}")
+def bash(bash):
+    bash.require(" ".join(RUNNING))
     return bash
 
 
@@ -73,6 +83,16 @@ def test_verdict_is_what_bash_does(bash, command):
     found = [finding.program for finding in findings(command)]
     assert hook.UNREADABLE not in found
     assert bool(found) == bool(bash.started(command))
+
+
+@settings(SEEDED, max_examples=1500)
+@given(st.lists(st.sampled_from(HARMLESS), min_size=1, max_size=6), st.sampled_from(REFUSED))
+def test_harmless_work_in_front_keeps_a_refusal(copy_of, work, case):
+    project = copy_of(case.project)
+    lines = [re.sub(r"N(?!\)$)", str(number), line) for number, line in enumerate(work)]
+    assume(findings(case.command, project))  # test_cases.py answers for that.
+    assert not findings("\n".join(lines), project)
+    assert findings("\n".join([*lines, case.command]), project)
 
 
 @settings(SEEDED, max_examples=1500)

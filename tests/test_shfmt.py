@@ -12,8 +12,8 @@ from support import CORPUS, load_cases, load_commands
 import block_cloud_instances as hook
 
 SHFMT = shutil.which("shfmt", path=sysconfig.get_path("scripts"))
-# shfmt gives these a node of their own, not a call.
-NOT_CALLS = {*hook.DECLARATIONS, "let", "nameref", "time"}
+# shfmt gives these a node of their own, not a call. To the reader, (( )) is a call of the colon.
+NOT_CALLS = {*hook.DECLARATIONS, "let", "nameref", "time", "[[", ":"}
 # Real bash confirms the reader on these in test_cases.py.
 SHFMT_MISREADS = ("a negated subshell", "single quotes protect nothing in a quoted default")
 
@@ -54,9 +54,9 @@ def programs_in(segments):
         if segment.kind == "command" and segment.words and all(isinstance(part, str) for part in segment.words[0]):
             yield "".join(segment.words[0])
         assigned = [word for value, elements in segment.assignments for word in (value, *(elements or ()))]
-        for word in (*segment.words, *assigned, *(target for _, target in segment.redirections)):
+        for word in (*segment.words, *assigned, *(target for *_, target in segment.redirections)):
             yield from programs_in_word(word)
-        yield from programs_in(segment.body)
+        yield from programs_in(segment.condition + segment.body)
 
 
 def programs_in_word(word):
@@ -72,6 +72,7 @@ def counted(names):
 
 
 def differences(commands):
+    hook.import_for_walking()
     pairs = [(command, programs_by_shfmt(command)) for command in commands]
     compared = [(command, theirs) for command, theirs in pairs if theirs is not None]
     assert len(compared) > 0.95 * len(commands)

@@ -1,0 +1,2 @@
+#!/bin/sh
+doctl compute droplet create web-1

@@ -1,0 +1,5 @@
+apply:
+  ./apply.sh
+
+plan:
+  echo planning

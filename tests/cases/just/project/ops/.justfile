@@ -1,0 +1,5 @@
+up:
+    az vm start -n web-1
+
+test:
+    echo testing

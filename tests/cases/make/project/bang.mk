@@ -1,0 +1,4 @@
+PROJECT != gcloud config get-value project
+
+test:
+	@echo testing

@@ -1,0 +1,5 @@
+html:
+	@echo building the aws pages
+
+publish: html
+	../scripts/env.sh prod

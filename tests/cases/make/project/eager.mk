@@ -1,0 +1,4 @@
+PROJECT := $(shell gcloud config get-value project)
+
+test:
+	@echo testing

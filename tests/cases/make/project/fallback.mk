@@ -1,0 +1,5 @@
+test:
+	@echo testing
+
+%:
+	gcloud compute instances $@ web-1

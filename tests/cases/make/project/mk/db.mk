@@ -1,0 +1,2 @@
+backup:
+	gcloud sql backups create

@@ -1,0 +1,6 @@
+.ONESHELL:
+up:
+	cd scripts
+	if true; then
+	  ./env.sh prod
+	fi

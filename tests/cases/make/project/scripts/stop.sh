@@ -1,0 +1,1 @@
+az vm stop -n web-1

@@ -1,0 +1,2 @@
+#!/bin/sh
+"$UPLOADER" s3 sync site s3://site
