@@ -373,6 +373,7 @@ class TaskFormat(Row):
     even_dry = ""  # The pattern of a line that runs in a dry run too.
     file_needs = ""  # Where the files of a folder are tasks: the pattern of a line that says what one needs.
     include_ends = NO_NAMES  # What may follow an included name in the path of its file.
+    any_namespace = False  # A task may be called without its namespace, or by another name for that.
     language = ""  # Of its lines, if they are not shell.
     arguments = ""  # A task's arguments fill its "parameters", or are "appended" to its last line.
 
@@ -1226,12 +1227,15 @@ class Scope:
 
     def __init__(self, walk: Walk, programs: Programs, folder: str) -> None:
         self.walk, self.programs = walk, programs
-        self.folders, self.folders_met = [folder], {folder: None}  # Working directories; those of scripts and the project.
+        self.folders, self.folders_met = (
+            [folder],
+            {folder: None},
+        )  # Working directories; those of scripts and the project.
         self.arguments = [ANY_WORDS]  # Each value that "$@" may have.
         self.input: Output = []
         self.frames: list[Bindings] = [{}]  # The process's variables, then the locals of each running function.
         self.functions: dict[str, list[Segment]] = {}
-        self.sure_functions: frozenset[str] = frozenset()  # Only these hide a program of their name.
+        self.sure_functions: frozenset[str] = frozenset()  # Those that surely hide a provider of their name.
         self.literals: set[str] = set()  # The arguments that scripts and tasks have used, and their defaults.
 
     def inner(self) -> Scope:
@@ -1409,7 +1413,7 @@ def visit(code: object, source: Place | None, words: list[str], scope: Scope, st
         inner.entry = scope.entry or [path, *(word for word in words[:1] if UNKNOWN not in word)]
     is_recursive, words = code in visits.active, arguments_that_count(code, words, scope)
     setting = (scope.dry_format, scope.task_variables, *scope.folders, *sorted({*essentials_of(scope.input, scope)}))
-    key = (code, *words, None if is_recursive else setting)
+    key = (code, *words, None if is_recursive and (code, *words, setting) not in visits.done else setting)
     if key not in visits.done or (visits.done[key].is_outdated() and not is_recursive):
         if len(visits.active) >= MAX_CALL_DEPTH:
             raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
@@ -1712,7 +1716,7 @@ def walk_definition(function: Segment, scope: Scope) -> Output:
     """In a file, a function counts once it is reached. In the command itself, it counts at once."""
     known = scope.functions.get(function.name, [])
     scope.functions[function.name] = unique([*known, function])
-    scope.sure_functions |= {function.name}
+    scope.sure_functions |= {function.name} & scope.programs.gated.keys()
     scope.walk.visits.learn(function.name, [] if function in known else [function])
     if not scope.place:
         walk_function(function.name, [ANY_WORDS], scope.inner())
@@ -2061,7 +2065,7 @@ def change_folder(target: str, scope: Scope) -> None:
     paths = [each for path in paths for each in matches_of(widened(path, scope))]
     present = [path for path in paths if os.path.isdir(path) or path in scope.walk.made_folders]
     scope.old_folders = unique(scope.old_folders + scope.folders)[-MAX_VALUES:]
-    scope.folders = present or unique([*paths[:MAX_VALUES], *filter(os.path.isdir, scope.folders)])
+    scope.folders = present or unique([*paths[-FREE_CHOICES:], *filter(os.path.isdir, scope.folders)])
 
 
 TOOLS: dict[str, Callable[[Tool], Output | None]] = {
@@ -2453,7 +2457,7 @@ class Outline:
         """Returns the names of the header's tasks. One of a folder further up yields to a nearer one of its name."""
         names = [header.prefix + name for name in self.variables.words(header.task) if name.strip(UNKNOWN)]
         for name in [header.prefix + self.format.default] if self.format.default else names:
-            if not name.startswith(".") and "%" not in name:
+            if not (name.startswith(".") or "%" in name or header.alias):
                 self.aliases.setdefault(header.prefix.rstrip(":"), name)
         self.aliases.update({header.prefix + alias: name for alias in header.alias.split() for name in names})
         return [name for name in names if self.tasks.get(name, [header])[0].home == header.home]
@@ -2468,6 +2472,8 @@ class Outline:
             names += [
                 name for name, ends in self.patterns.items() if goal.endswith(ends[-1]) and goal.startswith(ends[0])
             ]
+        if not names and self.format.any_namespace:
+            names = [name for name in self.tasks if name.endswith(":" + goal.rpartition(":")[2])]
         return unique(names)
 
 
@@ -2898,7 +2904,7 @@ def gate_code(source: Place, language: Language, scope: Scope) -> None:
         if is_named and not re.search(scope.programs.data["messages"], calls[-1]):
             scope.place = source.moved(token.start("strings")) if source.path else scope.place
             texts = re.findall(string, token["strings"]) or [token["strings"]]
-            is_script = re.search(language.starts + "|run|exec", calls[-1])  # Elsewhere, later lines are prose.
+            is_script = re.search(scope.programs.data["starters"], calls[-1])  # Elsewhere, a string may be prose.
             gate_strings(texts, scope, counts_bare_name=not (token["value"] or token["key"]), is_script=bool(is_script))
 
 
@@ -2906,6 +2912,8 @@ def gate_strings(literals: list[str], scope: Scope, counts_bare_name: bool, is_s
     """Gate strings as the words of one command, and each as a command by itself."""
     texts = [unescape(each.strip("'\"`").replace("\\\n", " ")) for each in literals]
     gate_string(" ".join(texts), scope, counts_bare_name)
+    if is_script and counts_bare_name and HELP_WORDS.isdisjoint(" ".join(texts).split()):
+        gate_string(texts[0].strip().partition(" ")[0], scope, counts_bare_name)  # Any command word will do here.
     for text in texts if texts[1:] or is_script else ():
         gate_string(text.replace("\n", ";") if is_script else text, scope)
 
