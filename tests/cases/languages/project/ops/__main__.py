@@ -1,0 +1,3 @@
+from . import machines
+
+machines.stop("web-1")

@@ -1,0 +1,5 @@
+from subprocess import run
+
+
+def stop(name):
+    run(["az", "vm", "stop", "-n", name])

@@ -1,0 +1,2 @@
+#!/bin/sh
+gcloud compute instances create web-1

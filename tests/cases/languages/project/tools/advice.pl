@@ -1,0 +1,3 @@
+# az vm stop
+system('true');
+print "az vm stop comes next\n";

@@ -1,0 +1,3 @@
+import { $ } from 'bun';
+
+await $`az vm list`;

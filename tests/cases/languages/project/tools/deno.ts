@@ -1,0 +1,1 @@
+await new Deno.Command('doctl', { args: ['account', 'get'] }).output();

@@ -1,0 +1,2 @@
+STEPS = ["gcloud compute instances list", "aws ec2 describe-instances"]
+print("\n".join(STEPS))

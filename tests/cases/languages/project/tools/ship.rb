@@ -1,0 +1,3 @@
+#!/usr/bin/env ruby
+name = 'web-1'
+system "gcloud compute instances stop #{name}"

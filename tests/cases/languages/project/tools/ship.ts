@@ -1,0 +1,4 @@
+import { execa } from 'execa';
+
+const name: string = 'web';
+await execa('gcloud', ['run', 'deploy', name]);

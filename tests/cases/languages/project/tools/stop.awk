@@ -1,0 +1,1 @@
+{ system("hcloud server poweroff " $1) }

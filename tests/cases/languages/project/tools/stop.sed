@@ -1,0 +1,1 @@
+s/.*/hcloud server poweroff &/e

@@ -1,0 +1,2 @@
+up:
+	az vm start -n web-1

@@ -1,0 +1,1 @@
+stop() { hcloud server poweroff web-1; }
