@@ -30,7 +30,7 @@ QUIET = {
 }
 # Each of these could find a real provider, whatever PATH holds.
 LEAVES_THE_STUBS = re.compile(
-    r"\bPATH\b|sh (\S+ )*?(-\w*l|--login)|env (-i|- )|command -p|(?<!\w)/(usr|opt|bin)/(?!bin/env |sh)"
+    r"\bPATH\b|sh (\S+ )*?(-\w*l|--login)|env (-i|- )|command -p|(?<!\w)/(usr|opt|bin)/(?!bin/env |sh|bash)"
 )
 
 
@@ -58,10 +58,13 @@ class RealBash:
         words = set(re.findall(r"\w+", f"{command} {needs.read_text() if needs.exists() else ''}"))
         if missing := ", ".join(sorted(self.missing & words)) if self.is_modern else "bash 5":
             (pytest.fail if os.environ.get("REQUIRE_TOOLS") else pytest.skip)(f"this machine lacks {missing}")
+        if "node --run" in command and b"--run" not in subprocess.check_output([self.bin / "node", "--help"]):
+            pytest.skip("this machine lacks Node.js 22")
 
     def started(self, command, project=PROJECT):
         """The arguments of each provider call that the command really makes, in a scratch copy of the project."""
-        assert not LEAVES_THE_STUBS.search(command), "mark this case (read): it could start a real provider"
+        texts = [command, *(path.read_text(encoding="utf-8") for path in project.rglob("*") if path.is_file())]
+        assert not any(map(LEAVES_THE_STUBS.search, texts)), "mark this case (read): it could start a real provider"
         self.runs += 1
         home = self.folder / str(self.runs)
         project, log = shutil.copytree(project, home / "project", symlinks=True), write(home / "started", "")

@@ -99,6 +99,30 @@ def test_value_that_names_a_provider_among_many(hook):
     )
 
 
+@pytest.mark.parametrize(
+    "library",
+    [
+        "".join(f'f{n}() {{ case "$1" in a) f{n + 1} "$2" ;; *) echo "$1" ;; esac; }}\n' for n in range(3000)),
+        'step() { echo "$1"; }\n' + "".join(f"step {n}\n" for n in range(8000)),
+        "true\n" * 60_000,
+    ],
+    ids=["thousands of functions", "thousands of steps", "past the text limit"],
+)
+def test_call_after_a_huge_library(hook, library):
+    write(hook.home / "library.sh", library)
+    write(hook.home / "package.json", f'{{"scripts": {{"deploy": "{CALL}"}}}}')
+    assert hook.refusal(". library.sh && npm install aws-sdk", cwd=hook.home) == ""
+    command = '. library.sh && go() { npm run "$1"; } && go deploy'
+    assert hook.refusal(command, cwd=hook.home).startswith(FIRST_LINE)
+
+
+def test_linked_script_finds_the_neighbour_of_its_target(hook):
+    script = write(hook.home / "tools/next.sh", '#!/bin/sh\n"$(dirname "$(readlink -f "$0")")/up.sh"\n')
+    write(hook.home / "tools/up.sh", CALL)
+    (hook.home / "go").symlink_to(script)
+    assert hook.refusal("./go", cwd=hook.home).startswith(FIRST_LINE)
+
+
 @pytest.mark.parametrize("last", ["echo a aws", "./run.sh"])
 def test_deadline_refuses_whatever_the_command_names(hook, last):
     endless = "sudo --unknown " * 31  # Each of these can be read in two ways.

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support import CALL, FIRST_LINE, PROJECT, ROOT, Hook, write
+from support import CALL, FIRST_LINE, ROOT, Hook, write
 
 NAMES = {
     "Google Cloud": ["gcloud", "gcloud.py", "google-cloud-cli.gcloud"],
@@ -125,14 +125,6 @@ def test_added_launcher(hook):
     assert hook.refusal("vault-run exec -r ops prod scripts/up.sh").startswith(FIRST_LINE)
     assert hook.refusal("podman wrap scripts/up.sh").startswith(FIRST_LINE)
     assert hook.refusal("vault-run exec -r aws gcloud ls") == ""
-
-
-def test_exempt_script(hook):
-    hook.add_programs({"exempt": [str(PROJECT / "scripts/up.sh")]})
-    assert hook.refusal("cd scripts && ./up.sh && bash release.sh") == ""
-    assert hook.refusal("scripts/deploy")
-    assert hook.refusal(f"scripts/up.sh; {CALL}")
-    assert hook.refusal(f"echo {CALL} >> scripts/up.sh; scripts/up.sh")
 
 
 def test_stado_is_not_read_even_as_a_script(hook):

@@ -40,7 +40,7 @@ FRAGMENTS = (
 HARMLESS = (
     *("true", "echo gcloud >/dev/null", "vN=1", "unset vN", "set -u; set +u", "(cd /; ls)", "mkdir -p outN"),
     *("cd .", "pushd . >/dev/null; popd >/dev/null", "echo true > N.sh; sh N.sh", "trap 'echo bye' EXIT"),
-    *("fN() { echo \"$1\"; }; fN a; fN b; fN c; fN d; fN e", "alias llN='ls -l'", "echo 'step N' >> notes.log"),
+    *('fN() { echo "$1"; }; fN a; fN b; fN c; fN d; fN e', "alias llN='ls -l'", "echo 'step N' >> notes.log"),
     *("cat <<'E'\nit's aws\nE", "scripts/check.sh", "make -s nothingN", "just nothingN", "npm run nothingN"),
     *("task nothingN", "mise run nothingN", "python3 -c 'print(N)'", "[ -f N ] && vN=2 || vN=3", "ls *.md(N)"),
     "for iN in " + " ".join(f"item{number}" for number in range(40)) + '; do echo "$iN"; done',

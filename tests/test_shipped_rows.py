@@ -15,7 +15,7 @@ ROW_TYPES = {
     "task_formats": hook.TaskFormat,
     "languages": hook.Language,
 }
-LISTS = (*hook.ADDABLE_LISTS, "exempt", "copiers", "folder_makers")
+LISTS = (*hook.ADDABLE_LISTS, "exempt", "copiers", "folder_makers", "foreign_folders")
 PATTERNS = ("runs_text", "messages")
 PATTERN_FIELDS = (
     *("rewrites", "statement", "meanings", "reference", "even_dry", "file_needs"),
@@ -42,7 +42,9 @@ def test_sections():
 @each_row
 def test_row(section, name):
     row, roles = DATA[section][name], hook.ROLES if section == "launchers" else ()
-    hook.check_fields(row, {**fields_of(ROW_TYPES[section]), **dict.fromkeys(roles, "")}, name)
+    fields = {**fields_of(ROW_TYPES[section]), **dict.fromkeys(roles, "")}
+    endings = {key: [end for end in row[key] if end != ""] for key in ("include_ends", "modules") if key in row}
+    hook.check_fields({**row, **endings}, fields, name)  # What follows a name in a path may be nothing.
     assert repeated([option for role in roles for option in row.get(role, "").split()]) == []
     assert row.get("format", "package.json") in DATA["task_formats"]
     assert row.get("language", "python") in DATA["languages"]
