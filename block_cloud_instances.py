@@ -1227,10 +1227,8 @@ class Scope:
 
     def __init__(self, walk: Walk, programs: Programs, folder: str) -> None:
         self.walk, self.programs = walk, programs
-        self.folders, self.folders_met = (
-            [folder],
-            {folder: None},
-        )  # Working directories; those of scripts and the project.
+        self.folders = [folder]  # Each working directory that it may have.
+        self.folders_met = {folder: None}  # Those of the project and of its scripts so far.
         self.arguments = [ANY_WORDS]  # Each value that "$@" may have.
         self.input: Output = []
         self.frames: list[Bindings] = [{}]  # The process's variables, then the locals of each running function.
@@ -1403,10 +1401,15 @@ class Visits:
             self.changes.append(name)
 
 
+def is_exempt(path: str, words: list[str], scope: Scope) -> bool:
+    """The operator vouches for a file as it is on disk, not for what the call writes there."""
+    return bool(path) and path not in scope.walk.writes and scope.programs.exempts(path, words)
+
+
 def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Step) -> Output:
     """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before."""
     visits, path, inner = scope.walk.visits, source.path if source else "", scope.inner()
-    if path and path not in scope.walk.writes and scope.programs.exempts(path, words):
+    if is_exempt(path, words, scope):
         return []
     if path:
         inner.place = source
@@ -1439,6 +1442,8 @@ def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[s
         found.update(word for word in words if is_exact and word.partition(" ")[0] in scope.functions)
         found.update(plain if is_exact and code in visits.task_callers else ())
         found.update(word for word in plain if os.path.isdir(os.path.join(scope.folders[0], word)))
+        homes = scope.folders_met if is_exact else ()
+        found.update(word for word in plain for home in homes if os.path.isfile(f"{home}/{word}.sh"))
         if seen >= found:
             return [ANY_WORDS]
         seen |= found
@@ -1995,7 +2000,8 @@ class Tool:
 
     def copy(self) -> None:
         """The target may be a file or a folder, here or on another machine (HOST:PATH)."""
-        *sources, target = self.operands or [""]
+        remote = [at for at, word in enumerate(self.operands) if at and ":" in word]  # Options' values may follow it.
+        *sources, target = (self.operands[: remote[-1] + 1] if remote else self.operands) or [""]
         for source in sources:
             if ":" in target or target.startswith(UNKNOWN):
                 self.scope.walk.sent += [(path, re.split("[:/]", target)[-1]) for path in paths_of(source, self.scope)]
@@ -2263,7 +2269,9 @@ class Launch:
         """The first word is a file of code. With none, the code is piped in."""
         path, *arguments = self.words or ["-"]
         if "code" not in self.options and not gate(program_name(path), arguments, self.scope):
-            self.walk_files([path], arguments)
+            modules = self.scope.programs.data["languages"].get(self.row.language, {}).get("modules", NO_NAMES)
+            ends = [] if "." in os.path.basename(path) else modules  # node tools/ship runs tools/ship.js.
+            self.walk_files([path + end for end in unique(["", *ends])], arguments)
         return []
 
     def as_code(self) -> Output:
@@ -2414,7 +2422,7 @@ class Outline:
             self.add(file_statements(path, self.format), folder, namespace)
         paths = [os.path.join(path, name) for name in self.format.files] if os.path.isdir(path) else [path]
         for source in (source for each in paths for source in read_sources(each, self.scope)):
-            if source.path not in self.including and not self.scope.programs.exempts(source.path, []):
+            if source.path not in self.including and not is_exempt(source.path, [], self.scope):
                 self.including.append(source.path)
                 read = read_statements(source, self.format) if self.format.meanings else package_statements(source)
                 key = (Statement, source.path, source.text, folder, namespace)
@@ -2469,9 +2477,8 @@ class Outline:
         if not names and goal.strip(UNKNOWN) and "*" in (glob := as_glob(goal)):
             names = [name for name in self.tasks if name.endswith(glob.rpartition("*")[2]) and fits(name, glob)]
         if goal and not any(each.run for name in names for each in self.tasks[name]):
-            names += [
-                name for name, ends in self.patterns.items() if goal.endswith(ends[-1]) and goal.startswith(ends[0])
-            ]
+            patterns = self.patterns.items()
+            names += [name for name, ends in patterns if goal.endswith(ends[-1]) and goal.startswith(ends[0])]
         if not names and self.format.any_namespace:
             names = [name for name in self.tasks if name.endswith(":" + goal.rpartition(":")[2])]
         return unique(names)
@@ -2755,7 +2762,8 @@ class Task:
 
     def walk_needs(self, stem: str) -> Output:
         """A need in brackets is a task with its arguments."""
-        needs = re.findall(r"\([^)]*\)|[^\s()]+", " ".join(self.filled("needs")).replace("%", stem))
+        pattern = r"\w+" if self.format.language else r"\([^)]*\)|[^\s()]+"
+        needs = re.findall(pattern, " ".join(self.filled("needs")).replace("%", stem))
         self.bound.update({"<": needs[:1] or [""], "^": [" ".join(needs)]})
         passed, output = {} if self.format.arguments == "parameters" else self.own, []
         for need in unique(needs + self.filled("call")):
@@ -2847,7 +2855,7 @@ def gate_string(text: str, scope: Scope, counts_bare_name: bool = False) -> None
         first, *rest = [word for word in words if not is_assignment(word)] or [""]
         name, calls = program_name(first), list(calls_among(words, scope.programs))
         is_program = first.islower() and ("/" not in first or "bin/" in first)  # A label or a folder is none.
-        if calls and (name in scope.programs.gated or scope.programs.launcher(name) or name == ANY_WORDS):
+        if calls and (name in scope.programs.gated or scope.programs.launcher(name) or name in (ANY_WORDS, "-m")):
             gate(calls[0][0], calls[0][1:], scope)
         elif counts_bare_name and is_program and command == text and operands_of(rest[:1]) in ([], [ANY_WORDS]):
             gate(name, rest, scope)
@@ -2882,7 +2890,7 @@ def imports_of(source: Place, language: Language, scope: Scope) -> list[Place]:
     paths = [os.path.join(folder, module) + end for module in modules for folder in folders for end in language.modules]
     paths = [path for path in unique(map(os.path.normpath, paths)) if os.path.basename(path) not in HOOK_NAMES]
     sources = [each for path in paths if path.endswith(tuple(language.suffixes)) for each in read_sources(path, scope)]
-    return [each for each in sources if not scope.programs.exempts(each.path, [])]
+    return [each for each in sources if not is_exempt(each.path, [], scope)]
 
 
 def gate_code(source: Place, language: Language, scope: Scope) -> None:
@@ -3291,9 +3299,8 @@ def decide(call: ShellCall, harness: str) -> Refusal | None:
     is_shown = bool(harness) and not authority.is_tama
     reason = "\n".join([explain(findings[0], call, mentions_tama=not is_shown), *map(printable, notes)])
     offer = None if authority.is_tama or request.program == HOOK or not call.session else operators_module("offer")
-    return (
-        offer.with_offer(reason, request, is_logged, harness) if offer else Refusal(reason, reason if is_shown else "")
-    )
+    plain = Refusal(reason, reason if is_shown else "")
+    return offer.with_offer(reason, request, is_logged, harness) if offer else plain
 
 
 def explain(finding: Finding, call: ShellCall, mentions_tama: bool) -> str:

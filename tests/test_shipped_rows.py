@@ -16,7 +16,7 @@ ROW_TYPES = {
     "languages": hook.Language,
 }
 LISTS = (*hook.ADDABLE_LISTS, "exempt", "copiers", "folder_makers", "foreign_folders")
-PATTERNS = ("runs_text", "messages")
+PATTERNS = ("runs_text", "messages", "starters")
 PATTERN_FIELDS = (
     *("rewrites", "statement", "meanings", "reference", "even_dry", "file_needs"),
     *("starts", "ignored", "strings", "imports"),

@@ -1,0 +1,2 @@
+$service = gcloud run services describe web
+Write-Host $service
