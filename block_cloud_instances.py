@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import _json
 import _signal  # type: ignore[import-not-found]
+import gc
 import os
 import stat
 import sys
@@ -192,10 +193,14 @@ def as_glob(text: str) -> str:
     return text.replace(ANY_WORDS, UNKNOWN).replace(UNKNOWN, "*")
 
 
+def is_glob(text: str) -> bool:
+    return "*" in text or "?" in text or "[" in text
+
+
 def fits(text: str, glob: str) -> bool:
     from fnmatch import fnmatchcase
 
-    return text == glob or (any(map(glob.count, "*?[")) and fnmatchcase(text, glob))
+    return text == glob or (is_glob(glob) and fnmatchcase(text, glob))
 
 
 def rewritten(text: str, rewrites: Mapping[str, str]) -> str:
@@ -1298,8 +1303,10 @@ def parts_of(value: str) -> list[str]:
 def is_runnable(word: str, scope: Scope) -> bool:
     """Whether a word names a script, a runner of scripts or tasks, or a provider's package or image."""
     programs, name = scope.programs, program_name(word)
-    if name.endswith(".sh") or "**" in word or programs.language_of(name) or any(map(word.count, programs.carriers)):
+    if name.endswith(".sh") or programs.language_of(name) or any(map(word.count, programs.carriers)):
         return True
+    if "**" in word:  # What find prints.
+        return word.count("**") == 1 and any(map(os.path.isdir, paths_of(word.partition("**")[0], scope)))
     for path in paths_of(word, scope) if "/" in word and UNKNOWN not in name else ():
         is_written = any(isinstance(piece, str) for piece in scope.walk.writes.get(path, ()))
         if is_written or read_text(path, SNIFFED_BYTES).startswith("#!"):
@@ -1360,6 +1367,17 @@ def combinations(choices: list[list[Any]], unknown: Any, limit: int = MAX_VALUES
         return list(itertools.product(*choices))
     vague = [choice[0] if len(choice) == 1 else unknown for choice in choices]
     return [[*vague[:at], pick, *vague[at + 1 :]] for at, choice in enumerate(choices) if choice[1:] for pick in choice]
+
+
+def variants_of(choices: list[list[list[str]]], scope: Scope) -> list[list[list[str]]]:
+    """The lists of fields that a command may have. Where they are many, only plain words and essentials vary."""
+
+    def counts(fields: list[str]) -> bool:
+        return PLAIN_WORD.issuperset("".join(fields)) or bool(essentials(BREAK.join(["", *fields]), scope))
+
+    if math.prod(map(len, choices)) > MAX_VALUES:
+        choices = [[choice[0], *filter(counts, choice[1:])] for choice in choices]
+    return combinations(choices, [ANY_WORDS])
 
 
 def concatenations(choices: list[list[str]], limit: int = MAX_WORD_VALUES) -> list[str]:
@@ -1531,7 +1549,7 @@ def paths_of(word: str, scope: Scope) -> list[str]:
 
 def matches_of(path: str) -> list[str]:
     """What a path matches on disk if it is a glob, or else the path."""
-    if not any(char in path for char in "*?[") or os.path.exists(path):
+    if not is_glob(path) or os.path.exists(path):
         return [path]
     from glob import glob
 
@@ -1753,7 +1771,7 @@ def walk_command(command: Segment, scope: Scope) -> Output:
     choices = [fields_of(word, scope) for word in command.words]
     if first in scope.programs.data["data_only"] and first not in scope.programs.data["copiers"]:
         choices = [[[*itertools.chain(*each)]] for each in choices]  # It runs nothing, so one list may hold them all.
-    variants = combinations(choices, [ANY_WORDS])
+    variants = variants_of(choices, scope)
     names = [walk_assignment(word, array, scope, first in LOCAL_DECLARATIONS) for word, array in command.assignments]
     if not command.words:
         return [] if command.assignments else scope.input  # $(< file) prints the file.
@@ -2053,16 +2071,24 @@ class Tool:
         self.scope.assign(variable, [text] if variable else [])
         return [] if variable else [text]
 
+    def dirname(self) -> Output:
+        """What find prints is matched first, or the folder would be any at all."""
+        paths = [path for word in self.operands for path in (paths_of(word, self.scope) if "**" in word else [word])]
+        matches = [match for path in paths for match in (matches_of(path) if "**" in path else [path])]
+        return [os.path.dirname(match) or (UNKNOWN if UNKNOWN in match else ".") for match in matches]
+
     def tee(self) -> Output:
         for word in self.operands:
             write_to(word, self.scope.input, self.scope)
         return self.scope.input
 
     def find(self) -> Output:
-        """What find prints for -name, or else for -type f, as a glob."""
+        """What find prints for -name, or else for -type f, as a glob. A search of the system would take too long."""
         names = values_after(("-name", "-iname"), self.arguments) or (["*"] if "f" in self.operands else [])
         top = self.arguments[0] if self.arguments[:1] == self.operands[:1] != [] else "."
-        return [os.path.join(top, "**", name) + "\n" for name in names]
+        path = paths_of(top, self.scope)[0]
+        is_system = path not in self.scope.folders_met and (path.count("/") < 2 or path == os.path.expanduser("~"))
+        return [(UNKNOWN + "/" + name if is_system else os.path.join(top, "**", name)) + "\n" for name in names]
 
 
 def change_folder(target: str, scope: Scope) -> None:
@@ -2081,7 +2107,7 @@ TOOLS: dict[str, Callable[[Tool], Output | None]] = {
     **dict.fromkeys(("cd", "pushd"), lambda tool: change_folder([*tool.operands, "~"][0], tool.scope)),
     "popd": lambda tool: change_folder("-", tool.scope),
     "pwd": lambda tool: list(tool.scope.folders),
-    "dirname": lambda tool: [os.path.dirname(word) or (UNKNOWN if UNKNOWN in word else ".") for word in tool.operands],
+    "dirname": Tool.dirname,
     "unset": lambda tool: tool.scope.walk.unset.update(tool.operands),
     "mktemp": lambda tool: [f"/dev/null/{id(tool.scope.place) if tool.scope.place else len(tool.scope.walk.writes)}"],
 }
@@ -3402,7 +3428,8 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    # Everything is written by now, and the interpreter's own shutdown would cost more than an ordinary verdict.
+    """The process is short, so it collects no garbage and skips a shutdown that costs more than a verdict."""
+    gc.disable()
     os._exit(run(sys.argv[1:]))
 
 

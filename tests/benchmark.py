@@ -19,12 +19,14 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from building import install
+from checkouts import load_entry_points
 from shapes import SHAPES, shaped
 from support import CALL, ROOT, Hook, load_cases, load_commands, payload, write
 
 import block_cloud_instances
 
 NAH, SAFETY_NET = "nah[config]==0.11.0", "cc-safety-net@2.4.5"
+LARGE_LIBRARY = "HariSekhon/DevOps-Bash-tools"  # Each of its scripts loads one, so it is timed apart.
 # A child's peak memory starts from its parent's, so a process smaller than the floor has to start it.
 PEAK = "import os,sys;p=os.posix_spawn(sys.argv[1],sys.argv[1:],os.environ);print('\\n',os.wait4(p,0)[2].ru_maxrss)"
 
@@ -35,8 +37,14 @@ class Job(NamedTuple):
     env: tuple = ()
 
 
-def call(command, **env):
-    return Job(json.dumps({"hook_event_name": "PreToolUse", **payload(command)}).encode(), env=tuple(env.items()))
+class Run(NamedTuple):
+    seconds: float
+    is_refusal: bool
+
+
+def call(command, cwd=None, **env):
+    fields = {"hook_event_name": "PreToolUse", **payload(command), **({"cwd": str(cwd)} if cwd else {})}
+    return Job(json.dumps(fields).encode(), env=tuple(env.items()))
 
 
 # Setting up
@@ -60,7 +68,7 @@ def install_ours(folder):
 
 def install_others(folder, home):
     """nah and cc-safety-net, each set up to deny the ten programs, and seen to do so."""
-    names = list(block_cloud_instances.Programs().rows["providers"])
+    names = list(block_cloud_instances.Programs().data["providers"])
     write(home / ".config/nah/config.yaml", json.dumps({"classify": {"cloud": names}, "actions": {"cloud": "block"}}))
     rules = [{"name": f"no-{name}", "command": name, "block_args": [name], "reason": "No."} for name in names]
     book = {"rulebook_version": 1, "name": "cloud", "version": "1", "allowed_commands": names, "rules": rules}
@@ -98,16 +106,16 @@ def run(argv, job, home):
     return subprocess.run([*argv, *job.arguments], input=job.stdin, env=env, cwd=home, capture_output=True)
 
 
-def seconds_taken(contenders, jobs, home):
+def runs_of(contenders, jobs, home):
     """Each job goes to every contender in turn, in a fresh order, so that noise hits all alike."""
-    times = {name: [] for name in contenders}
+    runs = {name: [] for name in contenders}
     for job in jobs:
         for name in random.sample(list(contenders), len(contenders)):
             start = time.perf_counter()
             done = run(contenders[name], job, home)
-            times[name].append(time.perf_counter() - start)
+            runs[name].append(Run(time.perf_counter() - start, done.returncode == 2 or b'"deny"' in done.stdout))
             assert done.returncode in (0, 2) and b"the hook failed" not in done.stderr, (name, done)
-    return times
+    return runs
 
 
 def peak_mib(argv, jobs, home):
@@ -116,15 +124,49 @@ def peak_mib(argv, jobs, home):
 
 
 def report(label, contenders, jobs, home):
-    times = seconds_taken(contenders, jobs, home)
+    times = {name: [each.seconds for each in runs] for name, runs in runs_of(contenders, jobs, home).items()}
     for name, taken in times.items():
         floor = times["uv floor" if name.startswith("uv") else "pip floor"]
         if "floor" in name and label != "real commands":
             continue
-        median, worst = statistics.median(taken), sorted(taken)[int(len(taken) * 0.99)]
+        median, worst = statistics.median(taken), percentile_99(taken)
         ratios = median / statistics.median(floor), statistics.mean(taken) / statistics.mean(floor)
         cells = f"{median * 1e3:.1f} | {ratios[0]:.2f} | {ratios[1]:.2f} | {worst * 1e3:.1f}"
         print(f"| {label} | {name} | {cells} | {peak_mib(contenders[name], jobs, home):.1f} |", flush=True)
+
+
+def report_verdicts(entries, runs):
+    guards = [name for name in runs if "floor" not in name]
+    print("| Kind |" + "".join(f" {name}: calls | {name}: harmless |" for name in guards))
+    print("|---" * (1 + 2 * len(guards)) + "|")
+    for kind in [*sorted({entry.kind for entry in entries}), "all"]:
+        cells = []
+        for name, is_call in ((name, is_call) for name in guards for is_call in (True, False)):
+            pairs = zip(entries, runs[name])
+            refused = [
+                run.is_refusal for entry, run in pairs if entry.is_call == is_call and kind in (entry.kind, "all")
+            ]
+            cells.append(f"{sum(refused)} of {len(refused)}")
+        print(f"| {kind} | {' | '.join(cells)} |")
+
+
+def report_entry_times(entries, runs):
+    print("\n| Rows | Contender | Median ms | Median ÷ floor | p99 ms | p99 ÷ floor | Worst ms |\n" + "|---" * 7 + "|")
+    for label, is_apart in ((f"all but {LARGE_LIBRARY}", False), (LARGE_LIBRARY, True)):
+        chosen = [at for at, entry in enumerate(entries) if (entry.repository == LARGE_LIBRARY) == is_apart]
+        times = {name: sorted(each[at].seconds * 1e3 for at in chosen) for name, each in runs.items()}
+        for name, taken in times.items() if chosen else ():
+            floor, median, p99 = statistics.median(times["pip floor"]), statistics.median(taken), percentile_99(taken)
+            print(
+                f"| {label} | {name} | {median:.1f} | {median / floor:.2f} | {p99:.0f} | {p99 / floor:.1f} | {taken[-1]:.0f} |"
+            )
+    print("\nSlowest:")
+    for run, entry in sorted(zip(runs["pip"], entries), reverse=True)[:5]:
+        print(f"{run.seconds * 1e3:.0f} ms  {entry.repository}: {entry.command}")
+
+
+def percentile_99(values):
+    return sorted(values)[int(len(values) * 0.99)]
 
 
 def single_paths(home):
@@ -135,6 +177,8 @@ def single_paths(home):
         "refusal": call(CALL),
         "consent among 1,000 files": call(CALL, TAMA_SESSION_CONTROL_ROOT=str(crowded_folder(home))),
         "script": call("./scripts/check.sh"),
+        "Makefile": call("make test", ROOT / "tests/cases/wider/project"),
+        "Python program": call("python3 tools/deploy.py", ROOT / "tests/cases/languages/project"),
         "10 KB command": call(shaped("lines", 10_000) + "echo gcloud"),
         "100 KB command": call(shaped("lines", 100_000) + "echo gcloud"),
         "check": Job(arguments=("check", CALL)),
@@ -148,6 +192,7 @@ def main():
     parser.add_argument("corpus", nargs="?", help='JSON lines with the key "command" (default: the cases)')
     parser.add_argument("--sample", type=int, default=500, help="how many commands to draw (default: 500)")
     parser.add_argument("--shapes", action="store_true", help="time each shape of large command instead")
+    parser.add_argument("--projects", nargs=2, metavar=("TSV", "CLONES"), help="judge and time entry points instead")
     options = parser.parse_args()
     commands = load_commands(options.corpus) if options.corpus else [case.command for case in load_cases()]
     commands = random.Random(1).sample(commands, min(options.sample, len(commands)))
@@ -155,6 +200,13 @@ def main():
         folder, home = Path(name), Path(name, "home")
         ours = install_ours(folder)
         everyone = {**ours, **install_others(folder, home)}
+        if options.projects:
+            entries = list(load_entry_points(*options.projects, into=folder / "checkouts"))
+            contenders = {name: argv for name, argv in everyone.items() if not name.startswith("uv")}
+            runs = runs_of(contenders, [call(entry.command, entry.folder) for entry in entries], home)
+            report_verdicts(entries, runs)
+            report_entry_times(entries, runs)
+            return
         Hook(ours["pip"], home).says("install", "claude-code")
         print(
             "| Path | Contender | Median ms | Median ÷ floor | Mean ÷ floor | p99 ms | Peak MiB |\n" + "|---" * 7 + "|"
