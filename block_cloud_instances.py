@@ -373,6 +373,7 @@ class TaskFormat(Row):
     even_dry = ""  # The pattern of a line that runs in a dry run too.
     file_needs = ""  # Where the files of a folder are tasks: the pattern of a line that says what one needs.
     include_ends = NO_NAMES  # What may follow an included name in the path of its file.
+    any_namespace = False  # A task may be called without its namespace, or by another name for that.
     language = ""  # Of its lines, if they are not shell.
     arguments = ""  # A task's arguments fill its "parameters", or are "appended" to its last line.
 
@@ -1226,12 +1227,13 @@ class Scope:
 
     def __init__(self, walk: Walk, programs: Programs, folder: str) -> None:
         self.walk, self.programs = walk, programs
-        self.folders, self.folders_met = [folder], {folder: None}  # Working directories; those of scripts and the project.
+        self.folders = [folder]  # Each working directory that it may have.
+        self.folders_met = {folder: None}  # Those of the project and of its scripts so far.
         self.arguments = [ANY_WORDS]  # Each value that "$@" may have.
         self.input: Output = []
         self.frames: list[Bindings] = [{}]  # The process's variables, then the locals of each running function.
         self.functions: dict[str, list[Segment]] = {}
-        self.sure_functions: frozenset[str] = frozenset()  # Only these hide a program of their name.
+        self.sure_functions: frozenset[str] = frozenset()  # Those that surely hide a provider of their name.
         self.literals: set[str] = set()  # The arguments that scripts and tasks have used, and their defaults.
 
     def inner(self) -> Scope:
@@ -1399,17 +1401,22 @@ class Visits:
             self.changes.append(name)
 
 
+def is_exempt(path: str, words: list[str], scope: Scope) -> bool:
+    """The operator vouches for a file as it is on disk, not for what the call writes there."""
+    return bool(path) and path not in scope.walk.writes and scope.programs.exempts(path, words)
+
+
 def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Step) -> Output:
     """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before."""
     visits, path, inner = scope.walk.visits, source.path if source else "", scope.inner()
-    if path and path not in scope.walk.writes and scope.programs.exempts(path, words):
+    if is_exempt(path, words, scope):
         return []
     if path:
         inner.place = source
         inner.entry = scope.entry or [path, *(word for word in words[:1] if UNKNOWN not in word)]
     is_recursive, words = code in visits.active, arguments_that_count(code, words, scope)
     setting = (scope.dry_format, scope.task_variables, *scope.folders, *sorted({*essentials_of(scope.input, scope)}))
-    key = (code, *words, None if is_recursive else setting)
+    key = (code, *words, None if is_recursive and (code, *words, setting) not in visits.done else setting)
     if key not in visits.done or (visits.done[key].is_outdated() and not is_recursive):
         if len(visits.active) >= MAX_CALL_DEPTH:
             raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
@@ -1435,6 +1442,8 @@ def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[s
         found.update(word for word in words if is_exact and word.partition(" ")[0] in scope.functions)
         found.update(plain if is_exact and code in visits.task_callers else ())
         found.update(word for word in plain if os.path.isdir(os.path.join(scope.folders[0], word)))
+        homes = scope.folders_met if is_exact else ()
+        found.update(word for word in plain for home in homes if os.path.isfile(f"{home}/{word}.sh"))
         if seen >= found:
             return [ANY_WORDS]
         seen |= found
@@ -1712,7 +1721,7 @@ def walk_definition(function: Segment, scope: Scope) -> Output:
     """In a file, a function counts once it is reached. In the command itself, it counts at once."""
     known = scope.functions.get(function.name, [])
     scope.functions[function.name] = unique([*known, function])
-    scope.sure_functions |= {function.name}
+    scope.sure_functions |= {function.name} & scope.programs.gated.keys()
     scope.walk.visits.learn(function.name, [] if function in known else [function])
     if not scope.place:
         walk_function(function.name, [ANY_WORDS], scope.inner())
@@ -1991,7 +2000,8 @@ class Tool:
 
     def copy(self) -> None:
         """The target may be a file or a folder, here or on another machine (HOST:PATH)."""
-        *sources, target = self.operands or [""]
+        remote = [at for at, word in enumerate(self.operands) if at and ":" in word]  # Options' values may follow it.
+        *sources, target = (self.operands[: remote[-1] + 1] if remote else self.operands) or [""]
         for source in sources:
             if ":" in target or target.startswith(UNKNOWN):
                 self.scope.walk.sent += [(path, re.split("[:/]", target)[-1]) for path in paths_of(source, self.scope)]
@@ -2061,7 +2071,7 @@ def change_folder(target: str, scope: Scope) -> None:
     paths = [each for path in paths for each in matches_of(widened(path, scope))]
     present = [path for path in paths if os.path.isdir(path) or path in scope.walk.made_folders]
     scope.old_folders = unique(scope.old_folders + scope.folders)[-MAX_VALUES:]
-    scope.folders = present or unique([*paths[:MAX_VALUES], *filter(os.path.isdir, scope.folders)])
+    scope.folders = present or unique([*paths[-FREE_CHOICES:], *filter(os.path.isdir, scope.folders)])
 
 
 TOOLS: dict[str, Callable[[Tool], Output | None]] = {
@@ -2259,7 +2269,9 @@ class Launch:
         """The first word is a file of code. With none, the code is piped in."""
         path, *arguments = self.words or ["-"]
         if "code" not in self.options and not gate(program_name(path), arguments, self.scope):
-            self.walk_files([path], arguments)
+            modules = self.scope.programs.data["languages"].get(self.row.language, {}).get("modules", NO_NAMES)
+            ends = [] if "." in os.path.basename(path) else modules  # node tools/ship runs tools/ship.js.
+            self.walk_files([path + end for end in unique(["", *ends])], arguments)
         return []
 
     def as_code(self) -> Output:
@@ -2410,7 +2422,7 @@ class Outline:
             self.add(file_statements(path, self.format), folder, namespace)
         paths = [os.path.join(path, name) for name in self.format.files] if os.path.isdir(path) else [path]
         for source in (source for each in paths for source in read_sources(each, self.scope)):
-            if source.path not in self.including and not self.scope.programs.exempts(source.path, []):
+            if source.path not in self.including and not is_exempt(source.path, [], self.scope):
                 self.including.append(source.path)
                 read = read_statements(source, self.format) if self.format.meanings else package_statements(source)
                 key = (Statement, source.path, source.text, folder, namespace)
@@ -2453,7 +2465,7 @@ class Outline:
         """Returns the names of the header's tasks. One of a folder further up yields to a nearer one of its name."""
         names = [header.prefix + name for name in self.variables.words(header.task) if name.strip(UNKNOWN)]
         for name in [header.prefix + self.format.default] if self.format.default else names:
-            if not name.startswith(".") and "%" not in name:
+            if not (name.startswith(".") or "%" in name or header.alias):
                 self.aliases.setdefault(header.prefix.rstrip(":"), name)
         self.aliases.update({header.prefix + alias: name for alias in header.alias.split() for name in names})
         return [name for name in names if self.tasks.get(name, [header])[0].home == header.home]
@@ -2465,9 +2477,10 @@ class Outline:
         if not names and goal.strip(UNKNOWN) and "*" in (glob := as_glob(goal)):
             names = [name for name in self.tasks if name.endswith(glob.rpartition("*")[2]) and fits(name, glob)]
         if goal and not any(each.run for name in names for each in self.tasks[name]):
-            names += [
-                name for name, ends in self.patterns.items() if goal.endswith(ends[-1]) and goal.startswith(ends[0])
-            ]
+            patterns = self.patterns.items()
+            names += [name for name, ends in patterns if goal.endswith(ends[-1]) and goal.startswith(ends[0])]
+        if not names and self.format.any_namespace:
+            names = [name for name in self.tasks if name.endswith(":" + goal.rpartition(":")[2])]
         return unique(names)
 
 
@@ -2749,7 +2762,8 @@ class Task:
 
     def walk_needs(self, stem: str) -> Output:
         """A need in brackets is a task with its arguments."""
-        needs = re.findall(r"\([^)]*\)|[^\s()]+", " ".join(self.filled("needs")).replace("%", stem))
+        pattern = r"\w+" if self.format.language else r"\([^)]*\)|[^\s()]+"
+        needs = re.findall(pattern, " ".join(self.filled("needs")).replace("%", stem))
         self.bound.update({"<": needs[:1] or [""], "^": [" ".join(needs)]})
         passed, output = {} if self.format.arguments == "parameters" else self.own, []
         for need in unique(needs + self.filled("call")):
@@ -2841,7 +2855,7 @@ def gate_string(text: str, scope: Scope, counts_bare_name: bool = False) -> None
         first, *rest = [word for word in words if not is_assignment(word)] or [""]
         name, calls = program_name(first), list(calls_among(words, scope.programs))
         is_program = first.islower() and ("/" not in first or "bin/" in first)  # A label or a folder is none.
-        if calls and (name in scope.programs.gated or scope.programs.launcher(name) or name == ANY_WORDS):
+        if calls and (name in scope.programs.gated or scope.programs.launcher(name) or name in (ANY_WORDS, "-m")):
             gate(calls[0][0], calls[0][1:], scope)
         elif counts_bare_name and is_program and command == text and operands_of(rest[:1]) in ([], [ANY_WORDS]):
             gate(name, rest, scope)
@@ -2876,7 +2890,7 @@ def imports_of(source: Place, language: Language, scope: Scope) -> list[Place]:
     paths = [os.path.join(folder, module) + end for module in modules for folder in folders for end in language.modules]
     paths = [path for path in unique(map(os.path.normpath, paths)) if os.path.basename(path) not in HOOK_NAMES]
     sources = [each for path in paths if path.endswith(tuple(language.suffixes)) for each in read_sources(path, scope)]
-    return [each for each in sources if not scope.programs.exempts(each.path, [])]
+    return [each for each in sources if not is_exempt(each.path, [], scope)]
 
 
 def gate_code(source: Place, language: Language, scope: Scope) -> None:
@@ -2898,7 +2912,7 @@ def gate_code(source: Place, language: Language, scope: Scope) -> None:
         if is_named and not re.search(scope.programs.data["messages"], calls[-1]):
             scope.place = source.moved(token.start("strings")) if source.path else scope.place
             texts = re.findall(string, token["strings"]) or [token["strings"]]
-            is_script = re.search(language.starts + "|run|exec", calls[-1])  # Elsewhere, later lines are prose.
+            is_script = re.search(scope.programs.data["starters"], calls[-1])  # Elsewhere, a string may be prose.
             gate_strings(texts, scope, counts_bare_name=not (token["value"] or token["key"]), is_script=bool(is_script))
 
 
@@ -2906,6 +2920,8 @@ def gate_strings(literals: list[str], scope: Scope, counts_bare_name: bool, is_s
     """Gate strings as the words of one command, and each as a command by itself."""
     texts = [unescape(each.strip("'\"`").replace("\\\n", " ")) for each in literals]
     gate_string(" ".join(texts), scope, counts_bare_name)
+    if is_script and counts_bare_name and HELP_WORDS.isdisjoint(" ".join(texts).split()):
+        gate_string(texts[0].strip().partition(" ")[0], scope, counts_bare_name)  # Any command word will do here.
     for text in texts if texts[1:] or is_script else ():
         gate_string(text.replace("\n", ";") if is_script else text, scope)
 
@@ -3283,9 +3299,8 @@ def decide(call: ShellCall, harness: str) -> Refusal | None:
     is_shown = bool(harness) and not authority.is_tama
     reason = "\n".join([explain(findings[0], call, mentions_tama=not is_shown), *map(printable, notes)])
     offer = None if authority.is_tama or request.program == HOOK or not call.session else operators_module("offer")
-    return (
-        offer.with_offer(reason, request, is_logged, harness) if offer else Refusal(reason, reason if is_shown else "")
-    )
+    plain = Refusal(reason, reason if is_shown else "")
+    return offer.with_offer(reason, request, is_logged, harness) if offer else plain
 
 
 def explain(finding: Finding, call: ShellCall, mentions_tama: bool) -> str:
