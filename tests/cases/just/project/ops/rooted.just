@@ -1,0 +1,4 @@
+set working-directory := ".."
+
+up:
+    ./scripts/env.sh prod
