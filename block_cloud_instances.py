@@ -2355,7 +2355,7 @@ class Statement:
 
     task = ""  # The names of the tasks that it belongs to. A line with none belongs to the task before it.
     parameters = needs = call = ""  # Their parameters; the tasks that they need; one such task with its arguments.
-    run = folder = pattern = ""  # A line of theirs; their working directory; the pattern that gives their stem.
+    run = folder = pattern = ""  # A line of theirs; their working directory, or the file's; what gives their stem.
     alias = default = ""  # Other names for them; the task that runs when none is named.
     name = value = expression = command = ""  # A variable, and its text, its expression or the command that prints it.
     appends = eager = exported = ""  # Not empty if it adds to the variable; is filled in whatever the task; exports it.
@@ -2459,6 +2459,7 @@ class Outline:
         """Only make, which stays in its folder, includes a file before it reads on."""
         names, conditionals = NO_NAMES, 0
         for each in sorted(statements, key=lambda each: self.format.search != "here" and bool(each.include)):
+            folder = folder if each.task or not each.folder else os.path.normpath(os.path.join(folder, each.folder))
             each.home, each.prefix = folder, namespace
             conditionals += 1 if each.opens else -1 if each.closes else 0
             self.is_one_shell = self.is_one_shell or bool(each.one_shell)

@@ -157,9 +157,8 @@ def report_entry_times(entries, runs):
         times = {name: sorted(each[at].seconds * 1e3 for at in chosen) for name, each in runs.items()}
         for name, taken in times.items() if chosen else ():
             floor, median, p99 = statistics.median(times["pip floor"]), statistics.median(taken), percentile_99(taken)
-            print(
-                f"| {label} | {name} | {median:.1f} | {median / floor:.2f} | {p99:.0f} | {p99 / floor:.1f} | {taken[-1]:.0f} |"
-            )
+            cells = f"{median:.1f} | {median / floor:.2f} | {p99:.0f} | {p99 / floor:.1f} | {taken[-1]:.0f}"
+            print(f"| {label} | {name} | {cells} |")
     print("\nSlowest:")
     for run, entry in sorted(zip(runs["pip"], entries), reverse=True)[:5]:
         print(f"{run.seconds * 1e3:.0f} ms  {entry.repository}: {entry.command}")
