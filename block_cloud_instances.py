@@ -53,7 +53,6 @@ MAX_SECONDS, SECONDS_FOR_CONSENT = 5, 2  # Together, less than the harnesses wai
 FREE_CHOICES = 3  # Values of a variable, or lists of arguments for some code, that count whatever they hold.
 LIBRARY_BYTES = 32 * 1024  # In a larger script only one does, or each function would be walked dozens of times.
 MAX_VALUES = 16  # That a variable keeps whole, and that are tried in every combination in one command.
-LONG_VALUE = 80  # Characters past which a value yields to a shorter one that leads to the same.
 MAX_WORD_VALUES = 64  # The same within one word, which costs less.
 MAX_GLOB_SCRIPTS = 32  # That one glob matches and that are all walked.
 MAX_LIST_BYTES = 2048  # Of a list of files that is filled into a task's line whole.
@@ -1352,13 +1351,12 @@ def capped(values: list[str], scope: Scope) -> list[str]:
         return values
     newest = [value for value in values[-MAX_VALUES:] if len(value) <= MAX_BYTES]
     seen: set[str] = set()
-    useful: set[str] = set()
-    for value in sorted(reversed(newest), key=lambda value: len(value) > LONG_VALUE):
+    kept: list[str] = []
+    for value in reversed(newest):
         is_plain = PLAIN_WORD.issuperset(value) and (scope.free_choices() > 1 or value in scope.literals)
         if is_plain or not seen >= essentials(value, scope):
-            useful.add(value)
+            kept.insert(0, value)
             seen |= essentials(value, scope)
-    kept = [value for value in newest if value in useful]
     return values if kept == values else unique(any_part((each for each in values if each not in newest), scope) + kept)
 
 

@@ -10,7 +10,7 @@ SHAPES = {
     "heredocs": ("", "cat > N.txt <<'EOF'\ntext N\nEOF\n", ""),
     "substitutions": ("", 'echo "$(basename "$(pwd)")" N\n', ""),
     "variables": ("v=a\n", 'vN="$v/N"; echo "$vN"\n', ""),
-    "a growing variable": ("x=aws\n", 'x="$x N"\n', ""),
+    "a growing variable": ("x=ls\n", 'x="$x N"\n', ""),
     "branches": ("", '[ -f N ] && x=N; echo "$x"\n', ""),
     "functions": ("", 'fN() { "$@"; }; fN echo N\n', ""),
     "appends": ("", "echo 'true N' >> run.sh\n", "sh run.sh\n"),
