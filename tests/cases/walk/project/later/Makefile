@@ -1,0 +1,4 @@
+one two three:
+	true
+ship:
+	az vm start -n web-1

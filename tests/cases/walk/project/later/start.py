@@ -1,0 +1,3 @@
+import os
+
+os.system("az vm start -n web-1")
