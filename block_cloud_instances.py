@@ -444,6 +444,7 @@ class Programs:
         self.gated = {name: row for row in self.providers for name in (row.name, *row.names, *row.shared_names)}
         self.carriers = [name for row in self.providers for name in (*row.modules, *row.packages, *row.images)]
         self.spaced_names = spaced(" __ ".join([*self.gated, *self.carriers])).split("__")
+        self.first_words = {word for name in self.spaced_names for word in name.split()[:1]}
         rows: Iterable[tuple[str, Json]] = self.data["launchers"].items()
         self.launcher_names = {alias: name for name, row in rows for alias in (name, *row.get("names", ()))}
         for name in [name for name in self.launcher_names if " " in name]:  # "direnv exec" needs no row for "direnv".
@@ -524,7 +525,8 @@ class Programs:
     def named_in(self, text: str) -> bool:
         """Whether a name of a provider or of this hook stands in the text as a whole word, once quotes are removed."""
         words = spaced(text)
-        return any(map(words.__contains__, self.spaced_names))
+        firsts = self.first_words.intersection(words.split())
+        return any(name in words for first in firsts for name in self.spaced_names if first in name)
 
 
 def operator_programs() -> str:
@@ -676,7 +678,7 @@ class Place:
 class NoFlags:
     """The tokenizer's parser state. No flag is ever set, and the real class takes a fifth of the time to say so."""
 
-    add = discard = __and__ = staticmethod(lambda _: None)
+    add = discard = __and__ = ().__contains__
 
     def __ior__(self, _: object) -> NoFlags:
         return self
@@ -1455,13 +1457,13 @@ def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[s
     lists, seen = visits.argument_lists.setdefault(code, (set(), set()))
     if text not in lists and len(lists) >= scope.free_choices():
         is_exact, typed = scope.free_choices() > 1 and code not in visits.active, scope.walk.typed_words & {*words}
-        plain = [word for word in words if PLAIN_WORD.issuperset(word)]
+        plain = [word for word in words[:MAX_VALUES] if PLAIN_WORD.issuperset(word)]
         found = essentials(text, scope) | ({text} if typed and is_exact else typed)
         found.update(word for word in words if is_exact and word.partition(" ")[0] in scope.functions)
         found.update(plain if is_exact and code in visits.task_callers else ())
         found.update(word for word in plain if os.path.isdir(os.path.join(scope.folders[0], word)))
         homes = scope.folders_met if is_exact else ()
-        found.update(word for word in plain for home in homes if os.path.isfile(f"{home}/{word}.sh"))
+        found.update(word for word in plain[:1] for home in homes if os.path.isfile(f"{home}/{word}.sh"))
         if seen >= found:
             return [ANY_WORDS]
         seen |= found
@@ -1830,10 +1832,11 @@ BLANKS_TO_BREAKS = str.maketrans(" \t\n", BREAK * 3)
 
 def words_of(command: Segment, variant: list[list[str]], scope: Scope) -> list[str]:
     """A command's words. After a provider's name, an expansion that could pass for help, or hide a --, is marked."""
-    words: list[str] = []
-    has_help = not all(map(HELP_WORDS.isdisjoint, variant))
+    if HELP_WORDS.isdisjoint(words := list(itertools.chain(*variant))):
+        return words
+    words = []
     for word, fields in zip(command.words, variant):
-        expansions = [part for part in word if isinstance(part, Expansion)] if has_help else []
+        expansions = [part for part in word if isinstance(part, Expansion)]
         is_doubtful = any(not part.quoted or (HELP_WORDS & {*fields} and not part.is_list()) for part in expansions)
         words += [ANY_WORDS, *fields] if is_doubtful and scope.programs.named_in(" ".join(words)) else fields
     return words
