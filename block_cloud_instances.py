@@ -198,9 +198,11 @@ def is_glob(text: str) -> bool:
 
 
 def fits(text: str, glob: str) -> bool:
+    if text == glob or not is_glob(glob):
+        return text == glob
     from fnmatch import fnmatchcase
 
-    return text == glob or (is_glob(glob) and fnmatchcase(text, glob))
+    return fnmatchcase(text, glob)
 
 
 def rewritten(text: str, rewrites: Mapping[str, str]) -> str:
@@ -632,6 +634,8 @@ CONTEXTS = {
     "(": (")", (*SUBSTITUTIONS, *QUOTES, "(")),
     "[": ("]", (*SUBSTITUTIONS, *QUOTES, "[")),
 }
+# Most words are this plain, and the tokenizer is slow. It must see the word after >& to know that the operator is over.
+PLAIN_TOKEN = r"[ \t]*(?<!&)(?<!& )([\w./:=,+%@{}\[\]-]+)(?=[ \t\n;&|)])"
 ESCAPES = str.maketrans("nr0t", "\n\n\n\t")
 SPECIAL = frozenset("\\$`'\"<>([" + UNKNOWN)
 
@@ -759,7 +763,7 @@ class Reader:
         self.heredocs: list[tuple[str, str, Word]] = []
         self.token: str | None = None
         self.start = self.end = self.read_up_to = at
-        self.tokens = bashlex_tokenizer(text)
+        self.tokens, self.match_plain = bashlex_tokenizer(text), re.compile(PLAIN_TOKEN).match
         self.tokens._parse_comsub = lambda *_, **__: self.skip("$(")
         self.tokens._parse_matched_pair = lambda _, opener, *__, allowesc=False, **___: self.skip(
             "$" + opener if allowesc or opener in "{[" else opener
@@ -773,6 +777,9 @@ class Reader:
 
     def peek(self) -> str:
         """The next token's raw text, which is empty at the end."""
+        if self.token is None and (plain := self.match_plain(self.text, self.tokens._shell_input_line_index)):
+            self.token, (self.start, self.end) = plain[1], plain.span(1)
+            self.tokens._shell_input_line_index = self.end
         if self.token is None:
             token = self.tokens.token()
             self.token = "" if token.value is None else str(token.value)
@@ -1372,10 +1379,12 @@ def combinations(choices: list[list[Any]], unknown: Any, limit: int = MAX_VALUES
 
 
 def variants_of(choices: list[list[list[str]]], scope: Scope) -> list[list[list[str]]]:
-    """The lists of fields that a command may have. Where they are many, only plain words and essentials vary."""
+    """The lists of fields that a command may have. Where they are many, only plain names and essentials vary."""
 
     def counts(fields: list[str]) -> bool:
-        return PLAIN_WORD.issuperset("".join(fields)) or bool(essentials(BREAK.join(["", *fields]), scope))
+        text = "".join(fields)
+        is_name = PLAIN_WORD.issuperset(text) and "." not in text.rpartition("/")[2]  # Of a task or a folder.
+        return is_name or bool(essentials(BREAK.join(["", *fields]), scope))
 
     if math.prod(map(len, choices)) > MAX_VALUES:
         choices = [[choice[0], *filter(counts, choice[1:])] for choice in choices]
@@ -2547,6 +2556,8 @@ class Variables:
 
     def fill(self, text: str, bound: Bindings, is_line: bool = False) -> list[str]:
         choices, at = [], 0
+        if "$" not in text and "{" not in text:
+            return [text]
         text = rewritten(text, self.format.rewrites) if "{" in text else text
         while self.format.reference and (opener := re.compile(self.format.reference).search(text, at)):
             end = opener.end() if opener.lastindex else closer_of(text, opener.end())
@@ -2735,6 +2746,8 @@ def walk_goal(outline: Outline, call: list[str], inherited: Bindings, namespace:
     outline.reached.add(key)
     for name in outline.names_of(namespace + goal) or (outline.names_of(goal.lstrip(":")) if namespace else []):
         place, scope = outline.tasks[name][0].place, outline.scope.inner()
+        if name in outline.patterns and scope.walk.visits.active[-1:] == [(place.path, name)]:
+            continue  # A pattern never makes what it needs itself.
         scope.task_variables = repr((outline.variables.choices(), inherited))
         words = [goal if name in outline.patterns else name, *arguments]
         output += visit((place.path, name), place, words, scope, Task(outline, name, inherited).walk)
