@@ -2666,6 +2666,7 @@ def walk_runner(launch: Launch, scope: Scope) -> Output:
     row = launch.row
     words = launch.operands + launch.words if row.operands == "any" else launch.words
     given = {word.partition("=")[0]: [word.partition("=")[2]] for word in words if is_assignment(word)}
+    export(given, scope)
     scope.dry_format = row.format if "dry" in launch.options else scope.dry_format
     if "tasks" in row.fields:
         goals = row.tasks or [word.partition(" ")[0] for word in launch.operands if not is_assignment(word)] or [""]
@@ -2679,6 +2680,13 @@ def walk_runner(launch: Launch, scope: Scope) -> Output:
     if row.format != "package.json" or row.operands == "any" or any(each.names_of(calls[0][0]) for each in outlines):
         return [piece for outline in outlines for piece in walk_run(outline, calls, given)]
     return launch.as_words() if launch.words else []
+
+
+def export(variables: Bindings, scope: Scope) -> None:
+    """The variables of a run or a task are in its shell too, where they choose branches."""
+    for name, values in variables.items():
+        scope.literals.update(values)
+        scope.assign(name, values)
 
 
 def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
@@ -2795,13 +2803,10 @@ class Task:
         return rest
 
     def bind_variables(self, scope: Scope) -> None:
-        """The task's own variables and the call's are in its shell too, where they choose branches."""
         for each in (each for each in self.statements if each.name):
             values = unique(self.own.get(each.name, []) + self.variables.define(each, self.bound))
             self.own[each.name] = self.bound[each.name] = values
-        for name, values in (self.own | self.variables.given).items():
-            scope.literals.update(values)
-            scope.assign(name, values)
+        export(self.own, scope)
 
     def walk_needs(self, stem: str) -> Output:
         """A need in brackets is a task with its arguments."""
@@ -2823,6 +2828,7 @@ class Task:
             arguments, self.bound = words, self.bound | {name: [UNKNOWN] for name in AUTOMATIC}
         scope.folders = unique([header.home, os.path.dirname(header.place.path) if header.prefix else header.home])
         scope.arguments, scope.folders_met[header.home], output = [BREAK.join(arguments)], None, []
+        scope.task_variables = ""  # A script gets them as shell variables, so it need not be walked for each task.
         for folder in self.filled("folder")[-1:]:
             change_folder(folder, scope)
         for line in self.lines:

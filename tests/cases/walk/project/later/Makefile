@@ -2,3 +2,5 @@ one two three:
 	true
 ship:
 	az vm start -n web-1
+mode:
+	sh mode.sh

@@ -1,0 +1,3 @@
+#!/usr/bin/env bash
+make -C later mode MODE=test
+make -C later mode MODE=ship

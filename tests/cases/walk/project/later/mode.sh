@@ -1,0 +1,2 @@
+#!/bin/sh
+case $MODE in ship) az vm list ;; esac
