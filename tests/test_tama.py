@@ -158,6 +158,6 @@ def test_single_use_that_cannot_be_marked_is_refused(hook):
 
 
 def test_consent_lifts_the_refusal_of_unreadable_text(hook):
-    assert "cannot be read: bad syntax" in hook.refusal("echo aws '")
+    assert "cannot be read: bad syntax" in hook.refusal("aws s3 ls '")
     hook.record()
-    assert hook.refusal("echo aws '") == ""
+    assert hook.refusal("aws s3 ls '") == ""
