@@ -540,7 +540,7 @@ def operator_programs() -> str:
 
 WORD_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_"
 ONLY_WORDS = bytes(byte if byte in WORD_BYTES else ord(" ") for byte in range(256))
-CRUDE_BREAKS = bytes.maketrans(b";&|()", b"\n\n\n\n\n")
+CRUDE_BREAKS = bytes.maketrans(b";&|(){}", b"\n" * 7)
 KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{"}
 PREFIXES = {"coproc", "function", "alias"}
 
@@ -1814,7 +1814,8 @@ def walk_unreadable(segment: Segment, scope: Scope) -> Output:
         gate_past_limit(text, segment.name, scope, is_unsearched=len(text.encode()) >= MAX_FILE_BYTES - SNIFFED_BYTES)
         return []
     inner.doubt, plain = BAD_SYNTAX, re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", text))
-    for words in [piece.split() for piece in re.split(r"[;&|(){}`\n]", plain)] + written_calls(text, scope.programs):
+    calls = written_calls(text, scope.programs) if scope.programs.named_in(text) else []
+    for words in [piece.split() for piece in re.split(r"[;&|(){}`\n]", plain)] + calls:
         invoke([word for word in words if word not in HELP_WORDS | KEYWORDS], inner)
     return []
 
