@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     Word = list[Union[str, "Expansion"]]
     Output = list[Union[str, "File", "Derived"]]  # What a command may print, piece by piece.
     Bindings = dict[str, list[str]]  # Variables, each with every value that it may have.
-    Step = Callable[[list[str], "Scope"], Output]  # Walks some code with these arguments.
 
 __version__ = "0.2.0"
 
@@ -55,6 +54,7 @@ LIBRARY_BYTES = 32 * 1024  # In a larger script only one does, or each function 
 MAX_VALUES = 16  # That a variable keeps whole, and that are tried in every combination in one command.
 MAX_WORD_VALUES = 64  # The same within one word, which costs less.
 MAX_GLOB_SCRIPTS = 32  # That one glob matches and that are all walked.
+MAX_GLOB_DEPTH = 4  # Of the folders that find and ** cross. A search of all depths can take minutes.
 MAX_LIST_BYTES = 2048  # Of a list of files that is filled into a task's line whole.
 LEADING_WORDS = 3  # That follow a program's name and say what it does.
 SNIFFED_BYTES = 256  # Enough to hold a #! line, or to tell a program from text.
@@ -1210,16 +1210,19 @@ class Walk:
     """The state of one walk through everything that a shell call may run."""
 
     def __init__(self, command: str) -> None:
-        self.command, self.typed_words, self.visits = command, set(parts_of(command)), Visits()
+        self.command, self.typed_words = command, set(parts_of(command))
         self.findings: list[Finding] = []
         self.last_values: Bindings = {}  # Of each variable, in whatever process.
         self.unset: set[str] = set()
         self.traps: dict[tuple[str, ...], Scope] = {}
         self.writes: dict[str, dict[str | File | Derived, None]] = {}
-        self.made_folders: set[str] = set()
         self.sent: list[tuple[str, str]] = []  # Each local path that is copied to another machine, and its name there.
+        self.visits: dict[object, Scope] = {}  # Where each walk of a function, a script or a task ended.
         self.outlines: dict[object, Outline] = {}
-        self.launcher_depth = 0
+        self.subjects: set[str] = set()  # The variables by which branches were skipped.
+        self.task_callers: set[object] = set()  # For such code, any plain word may be a task.
+        self.facts: dict[str, set[object]] = {}  # For each variable, function or path in use, what was put there since.
+        self.changes: list[str] = []  # Those of them that got a new fact, in order.
         self.known: dict[object, Any] = {}
 
     def once(self, key: object, make: Callable[[], Item]) -> Item:
@@ -1227,14 +1230,23 @@ class Walk:
         item: Item = self.known[key] if key in self.known else self.known.setdefault(key, make())
         return item
 
+    def learn(self, name: str, facts: Iterable[object]) -> None:
+        if name in self.facts and (news := set(facts) - self.facts[name]):
+            self.facts[name] |= news
+            self.changes.append(name)
+
 
 class Scope:
-    """What one stretch of code sees. An inner scope shares the dictionaries and sets, and may replace the rest."""
+    """What one stretch of code sees. An inner scope shares what is changed in place, and may replace the rest."""
 
     place: Place | None = None  # None within the command itself.
     entry = NO_NAMES  # The file by which the walk left the command, and its task or first argument.
+    callers: tuple[object, ...] = ()  # The functions, scripts and tasks that it lies within.
+    launchers = 0  # How many it lies behind.
+    start = 0  # How many changes the walk had seen when it came here.
     script = "sh"  # $0
     old_folders = NO_NAMES  # Where cd - and popd may lead.
+    sure_functions: frozenset[str] = frozenset()  # Those that surely hide a provider of their name.
     doubt = ""  # Why the text at hand cannot be read.
     dry_format = task_variables = ""  # The format whose runner makes a dry run; what a task was given.
     feeds_shell = False  # A substitution's output becomes shell text.
@@ -1245,29 +1257,37 @@ class Scope:
         self.folders_met = {folder: None}  # Those of the project and of its scripts so far.
         self.arguments = [ANY_WORDS]  # Each value that "$@" may have.
         self.input: Output = []
+        self.output: Output = []
         self.frames: list[Bindings] = [{}]  # The process's variables, then the locals of each running function.
         self.functions: dict[str, list[Segment]] = {}
-        self.sure_functions: frozenset[str] = frozenset()  # Those that surely hide a provider of their name.
+        self.goals: set[object] = set()  # Those of the runner that it lies within, which makes each only once.
+        self.used: set[str] = set()  # The variables, functions and paths that it has looked up.
         self.literals: set[str] = set()  # The arguments that scripts and tasks have used, and their defaults.
 
-    def inner(self) -> Scope:
+    def inner(self, **replaced: Any) -> Scope:
         scope = object.__new__(Scope)
-        scope.__dict__ = vars(self).copy()
+        scope.__dict__ = vars(self) | replaced
         return scope
 
     def spawn(self, is_remote: bool = False) -> Scope:
         """The scope of a new process. On another machine, it knows nothing of this one but its input."""
-        scope = Scope(self.walk, self.programs, REMOTE) if is_remote else self.inner()
-        scope.place, scope.entry, scope.doubt, scope.input = self.place, self.entry, self.doubt, self.input
-        scope.arguments, scope.sure_functions, scope.folders_met = [""], frozenset(), dict(scope.folders_met)
-        scope.frames = [dict(frame) for frame in scope.frames]
-        return scope
+        if is_remote:
+            return self.inner(folders=[REMOTE], folders_met={REMOTE: None}, frames=[{}], functions={}).spawn()
+        frames, folders_met = list(map(dict, self.frames)), dict(self.folders_met)
+        return self.inner(arguments=[""], sure_functions=frozenset(), frames=frames, folders_met=folders_met)
 
     def join(self, ends: list[Scope]) -> None:
         """Go on from wherever one of these branches ended."""
         if any(end.folders is not self.folders or end.arguments is not self.arguments for end in ends):
             self.folders = unique(folder for end in ends for folder in end.folders)
             self.arguments = capped([value for end in ends for value in end.arguments], self)
+
+    def use(self, name: str) -> None:
+        self.used.add(name)
+        self.walk.facts.setdefault(name, set())
+
+    def is_outdated(self, start: int) -> bool:
+        return not self.used.isdisjoint(self.walk.changes[start:])
 
     def frame_of(self, name: str) -> Bindings:
         return next((frame for frame in self.frames[:0:-1] if name in frame), self.frames[0])
@@ -1280,18 +1300,18 @@ class Scope:
 
     def values(self, name: str) -> list[str]:
         """Code is not walked again for each process, so what it set in another one counts too."""
-        self.walk.visits.use(name)
+        self.use(name)
         return self.frame_of(name).get(name) or self.usual(name, UNKNOWN) + self.walk.last_values.get(name, [])
 
     def assign(self, name: str, values: list[str], keeps_all: bool = False) -> None:
-        frame, visits = self.frame_of(name), self.walk.visits
+        frame = self.frame_of(name)
         every = frame.get(name, []) + values
         values = frame[name] = unique(every) if keeps_all else capped(every, self)
         if frame is self.frames[0]:
             self.walk.last_values[name] = values
-            if name in visits.subjects:  # Once it holds more than literals, no branch is skipped.
-                visits.learn(name, values if self.literals.issuperset(values) else [UNKNOWN])
-        visits.learn(name, essentials_of(list(values), self))
+            if name in self.walk.subjects:  # Once it holds more than literals, no branch is skipped.
+                self.walk.learn(name, values if self.literals.issuperset(values) else [UNKNOWN])
+        self.walk.learn(name, essentials_of(list(values), self))
 
     def free_choices(self) -> int:
         return 1 if self.place and len(self.place.text) > LIBRARY_BYTES else FREE_CHOICES
@@ -1320,7 +1340,7 @@ def is_runnable(word: str, scope: Scope) -> bool:
         is_written = any(isinstance(piece, str) for piece in scope.walk.writes.get(path, ()))
         if is_written or read_text(path, SNIFFED_BYTES).startswith("#!"):
             return True
-    return word != "." and getattr(programs.launcher(name), "runs", "") in ("script", "task")
+    return name != "." and getattr(programs.launcher(name), "runs", "") in ("script", "task")
 
 
 def essentials(value: str, scope: Scope) -> set[str]:
@@ -1355,7 +1375,7 @@ def any_part(values: Iterable[str], scope: Scope) -> list[str]:
 
 def capped(values: list[str], scope: Scope) -> list[str]:
     """Of many values, the newest stay that are plain words or add an essential. Older ones leave their parts."""
-    values = unique(values)
+    values = unique(filter(None, values) if UNKNOWN in values else values)  # What is unknown may be empty.
     if len(values) <= scope.free_choices() and sum(map(len, values)) <= MAX_BYTES:
         return values
     newest = [value for value in values[-MAX_VALUES:] if len(value) <= MAX_BYTES]
@@ -1395,81 +1415,46 @@ def concatenations(choices: list[list[str]], limit: int = MAX_WORD_VALUES) -> li
     return choices[0] if len(choices) == 1 else unique(map("".join, combinations(choices, UNKNOWN, limit)))
 
 
-class Visit:
-    """One walk of some code: the variables, commands and paths that it used, what it printed, and where it ended."""
-
-    def __init__(self, scope: Scope, used: set[str]) -> None:
-        self.changes, self.used, self.folders = scope.walk.visits.changes, used, scope.folders
-        self.start = len(self.changes)
-        self.output: Output = []
-
-    def is_outdated(self) -> bool:
-        return not self.used.isdisjoint(self.changes[self.start :])
-
-
-class Visits:
-    """What was walked, so that it is walked again only once something that it used has got a new essential."""
-
-    def __init__(self) -> None:
-        self.done: dict[object, Visit] = {}
-        self.active: list[object] = []
-        self.used: set[str] = set()  # By the code at hand.
-        self.facts: dict[str, set[object]] = {}  # For each name that was ever used, what was put there since.
-        self.changes: list[str] = []  # The names that got such a fact, in order.
-        self.subjects: set[str] = set()  # The variables by which branches were skipped.
-        self.task_callers: set[object] = set()  # For such code, any plain word may be a task.
-        self.argument_lists: dict[object, tuple[set[str], set[str]]] = {}  # For each code, with their essentials.
-
-    def use(self, name: str) -> None:
-        self.used.add(name)
-        self.facts.setdefault(name, set())
-
-    def learn(self, name: str, facts: Iterable[object]) -> None:
-        if name in self.facts and (news := set(facts) - self.facts[name]):
-            self.facts[name] |= news
-            self.changes.append(name)
-
-
 def is_exempt(path: str, words: list[str], scope: Scope) -> bool:
     """The operator vouches for a file as it is on disk, not for what the call writes there."""
     return bool(path) and path not in scope.walk.writes and scope.programs.exempts(path, words)
 
 
-def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Step) -> Output:
+def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Callable[[Scope], None]) -> None:
     """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before."""
-    visits, path, inner = scope.walk.visits, source.path if source else "", scope.inner()
-    if is_exempt(path, words, scope):
-        return []
-    if path:
+    walk = scope.walk
+    inner = scope.inner(callers=(*scope.callers, code), output=[], used=set(), start=len(walk.changes))
+    if source and source.path:
+        if is_exempt(source.path, words, scope):
+            return
         inner.place = source
-        inner.entry = scope.entry or [path, *(word for word in words[:1] if UNKNOWN not in word)]
-    is_recursive, words = code in visits.active, arguments_that_count(code, words, scope)
+        inner.entry = scope.entry or [source.path, *(word for word in words[:1] if UNKNOWN not in word)]
+    if len(scope.callers) >= MAX_CALL_DEPTH:
+        raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
+    inner.arguments = [BREAK.join(arguments_that_count(code, words, scope))]
     setting = (scope.dry_format, scope.task_variables, *scope.folders, *sorted({*essentials_of(scope.input, scope)}))
-    key = (code, *words, None if is_recursive and (code, *words, setting) not in visits.done else setting)
-    if key not in visits.done or (visits.done[key].is_outdated() and not is_recursive):
-        if len(visits.active) >= MAX_CALL_DEPTH:
-            raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
-        outer_used, visits.used, inner.arguments = visits.used, set(), [BREAK.join(words)]
-        visits.done[key] = done = Visit(scope, visits.used)
-        visits.active.append(code)
-        done.output, done.folders = unique(step(words, inner)), inner.folders
-        visits.active.pop()
-        visits.used, scope.sure_functions = outer_used, inner.sure_functions
-    visits.used |= visits.done[key].used
-    scope.folders = scope.folders if is_recursive else visits.done[key].folders
-    return visits.done[key].output
+    key = (code, *inner.arguments, setting)
+    key = key[:-1] if code in scope.callers and key not in walk.visits else key  # A recursion must come to an end.
+    done = walk.visits.get(key)
+    if not done or (done.is_outdated(done.start) and code not in scope.callers):
+        done = walk.visits[key] = inner
+        step(inner)
+        scope.sure_functions, inner.output = inner.sure_functions, unique(inner.output)
+    scope.output += done.output
+    scope.used |= done.used
+    scope.folders = scope.folders if code in scope.callers else done.folders
 
 
 def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[str]:
     """The first few lists count, and later ones that bring something new. All other calls share one walk."""
-    visits, text = scope.walk.visits, BREAK.join(words)
-    lists, seen = visits.argument_lists.setdefault(code, (set(), set()))
+    text = BREAK.join(words)
+    lists, seen = scope.walk.known.setdefault((visit, code), (set(), set()))
     if text not in lists and len(lists) >= scope.free_choices():
-        is_exact, typed = scope.free_choices() > 1 and code not in visits.active, scope.walk.typed_words & {*words}
+        is_exact, typed = scope.free_choices() > 1 and code not in scope.callers, scope.walk.typed_words & {*words}
         plain = [word for word in words[:MAX_VALUES] if PLAIN_WORD.issuperset(word)]
         found = essentials(text, scope) | ({text} if typed and is_exact else typed)
         found.update(word for word in words if is_exact and word.partition(" ")[0] in scope.functions)
-        found.update(plain if is_exact and code in visits.task_callers else ())
+        found.update(plain if is_exact and code in scope.walk.task_callers else ())
         found.update(word for word in plain if os.path.isdir(os.path.join(scope.folders[0], word)))
         homes = scope.folders_met if is_exact else ()
         found.update(word for word in plain[:1] for home in homes if os.path.isfile(f"{home}/{word}.sh"))
@@ -1564,8 +1549,9 @@ def matches_of(path: str) -> list[str]:
         return [path]
     from glob import glob
 
-    patterns = unique([path, path.replace("[", "[[]")])  # Brackets may be part of a folder's name.
-    return sorted(match for pattern in patterns for match in glob(pattern, recursive=True)) or [path]
+    spellings = (path, path.replace("[", "[[]"))  # Brackets may be part of a folder's name.
+    patterns = {each.replace("/**", "/*" * depth) for each in spellings for depth in range(MAX_GLOB_DEPTH + 1)}
+    return sorted({match for pattern in patterns for match in glob(pattern)}) or [path]
 
 
 def content_of(word: str, scope: Scope) -> Output:
@@ -1579,7 +1565,7 @@ def content_of(word: str, scope: Scope) -> Output:
         paths += [source] if name == target or fits(name, os.path.basename(source)) else []
         paths += [os.path.join(source, *names[at:]) for at in range(1, len(names))]
     for path in paths:
-        walk.visits.use(path)
+        scope.use(path)
     globs = [widened(path, scope) for path in paths if not path.startswith("/dev/")]
     on_disk = [walk.once((File, glob), functools.partial(File, glob)) for glob in globs]
     return [*on_disk, *(piece for path in paths for piece in walk.writes.get(path, ()))]
@@ -1599,7 +1585,7 @@ def write_to(word: str, output: Output, scope: Scope) -> None:
     is_file = word != "/dev/null" and name.strip(".") and (is_script or name.strip(UNKNOWN))
     for path in paths_of(word, scope) if is_file else ():
         scope.walk.writes.setdefault(path, {}).update(dict.fromkeys(output))
-        scope.walk.visits.learn(path, essentials_of(output, scope))
+        scope.walk.learn(path, essentials_of(output, scope))
 
 
 def folders_above(folder: str) -> list[str]:
@@ -1610,7 +1596,7 @@ def folders_above(folder: str) -> list[str]:
 
 # ---------------------------------------------------------------------------------------------------------------------
 # The walk through segments. Takes a shell call, and gives its findings (`gated_calls`). Whatever holds more commands
-# hands text back to `walk_text`, or words to `walk_words`. Each step returns what it may print, which may be run too.
+# hands text back to `walk_text`, or words to `walk_words`. What a step may print goes to its scope's `output`.
 
 
 def gated_calls(call: ShellCall) -> list[Finding]:
@@ -1635,22 +1621,20 @@ def walk_call(call: ShellCall, programs: Programs) -> list[Finding]:
     return walk.findings
 
 
-def walk_text(text: str, scope: Scope, place: Place | None = None) -> Output:
+def walk_text(text: str, scope: Scope, place: Place | None = None) -> None:
     key = (Segment, text, place and (place.path, place.first_line))
-    return walk_body(scope.walk.once(key, lambda: read_segments(text, 0, place)), scope)
+    walk_body(scope.walk.once(key, lambda: read_segments(text, 0, place)), scope)
 
 
-def walk_body(segments: list[Segment], scope: Scope) -> Output:
-    output: Output = []
+def walk_body(segments: list[Segment], scope: Scope) -> None:
     for segment in segments:
-        outer_input, scope.place = scope.input, segment.place or scope.place
+        outer_input, outer_output, scope.place = scope.input, scope.output, segment.place or scope.place
         sinks = [sink for redirection in segment.redirections for sink in redirect(*redirection, scope)]
-        printed = SEGMENT_WALKERS[segment.kind](segment, scope)
+        scope.output = [] if sinks else outer_output
+        SEGMENT_WALKERS[segment.kind](segment, scope)
         for target in sinks:
-            write_to(target, printed, scope)
-        output += [] if sinks else printed
-        scope.input = scope.input if segment.words == [["exec"]] else outer_input
-    return output
+            write_to(target, scope.output, scope)
+        scope.input, scope.output = scope.input if segment.words == [["exec"]] else outer_input, outer_output
 
 
 def redirect(descriptor: str, operator: str, target: Word, scope: Scope) -> list[str]:
@@ -1666,63 +1650,55 @@ def redirect(descriptor: str, operator: str, target: Word, scope: Scope) -> list
     return [value for value in values if is_output and value not in ("1", "/dev/stdout")]
 
 
-def walk_aside(segments: list[Segment], inner: Scope) -> Output:
+def walk_aside(segments: list[Segment], inner: Scope) -> Scope:
     """Walk code that may not run, or runs in a subshell: a variable that only it sets may be empty afterwards."""
     variables, count = inner.frames[0], len(inner.frames[0])
-    output = walk_body(segments, inner)
+    walk_body(segments, inner)
     for name in list(variables)[count:] if len(variables) > count else ():
         variables[name] = unique(inner.usual(name, "") + variables[name])
-    return output
+    return inner
 
 
-def walk_branch(branch: Segment, scope: Scope) -> Output:
-    output = walk_aside(branch.body, inner := scope.inner())
-    scope.join([scope, inner])
-    return output
+def walk_branch(branch: Segment, scope: Scope) -> None:
+    scope.join([scope, walk_aside(branch.body, scope.inner())])
 
 
-def walk_pipeline(pipeline: Segment, scope: Scope) -> Output:
-    output = scope.input
+def walk_pipeline(pipeline: Segment, scope: Scope) -> None:
+    piped = scope.input
     for stage in pipeline.body:
-        inner = scope.inner()
-        inner.input = output
-        output = walk_aside([stage], inner)
-    return output
+        piped = walk_aside([stage], scope.inner(input=piped, output=[])).output
+    scope.output += piped
 
 
-def walk_loop(loop: Segment, scope: Scope) -> Output:
+def walk_loop(loop: Segment, scope: Scope) -> None:
     """Walk a loop's body, and once more if the first round changed what it sees."""
     items = [field for word in loop.words for fields in fields_of(word, scope) for field in fields]
     scope.assign(loop.name, items or [UNKNOWN], keeps_all=True)
-    first, arguments = Visit(scope, scope.walk.visits.used), scope.arguments
-    output = walk_branch(loop, scope)
+    start, folders, arguments = len(scope.walk.changes), scope.folders, scope.arguments
+    walk_branch(loop, scope)
     scope.arguments = arguments if scope.arguments == arguments else shifted(scope.arguments, UNKNOWN, scope)
-    is_same = (scope.arguments, scope.folders) == (arguments, first.folders) and not first.is_outdated()
-    return output if is_same else unique(output + walk_branch(loop, scope))
+    if scope.is_outdated(start) or (scope.folders, scope.arguments) != (folders, arguments):
+        walk_branch(loop, scope)
 
 
-def walk_choice(choice: Segment, scope: Scope) -> Output:
+def walk_choice(choice: Segment, scope: Scope) -> None:
     """Walk the arms of a case or an if, but those that the arguments rule out."""
     subject = subject_of(choice.words[0], scope) if choice.words else []
-    output: Output = []
-    ends, falls_in = [scope], False
+    ends, falls_through = [scope], any(arm.falls_through for arm in choice.body)
     for arm in choice.body:
-        output += walk_body(arm.condition, scope)
+        walk_body(arm.condition, scope)
         outcomes = outcomes_of(subject, arm.words, scope) if subject else outcomes_of_test(arm.condition, scope)
-        if True in outcomes or falls_in:
-            ends.append(scope.inner())
-            output += walk_aside(arm.body, ends[-1])
-            falls_in = arm.falls_through
-        if False not in outcomes and not any(each.falls_through for each in choice.body):
+        if True in outcomes or (falls_through and ends[1:]):
+            ends.append(walk_aside(arm.body, scope.inner()))
+        if False not in outcomes and not falls_through:
             break
     scope.join(ends)
-    return output
 
 
 def subject_of(word: Word, scope: Scope) -> list[str]:
     values = values_of(word, scope)
     if scope.literals.issuperset(values) and UNKNOWN not in "".join(values):
-        scope.walk.visits.subjects.update(part.name for part in word if isinstance(part, Expansion))
+        scope.walk.subjects.update(part.name for part in word if isinstance(part, Expansion))
     return values
 
 
@@ -1746,81 +1722,73 @@ def outcomes_of_test(condition: list[Segment], scope: Scope) -> set[bool]:
     return {not outcome for outcome in outcomes} if words[2] == ["!="] else outcomes
 
 
-def walk_definition(function: Segment, scope: Scope) -> Output:
+def walk_definition(function: Segment, scope: Scope) -> None:
     """In a file, a function counts once it is reached. In the command itself, it counts at once."""
-    known = scope.functions.get(function.name, [])
-    scope.functions[function.name] = unique([*known, function])
+    scope.functions[function.name] = unique([*scope.functions.get(function.name, []), function])
     scope.sure_functions |= {function.name} & scope.programs.gated.keys()
-    scope.walk.visits.learn(function.name, [] if function in known else [function])
+    scope.walk.learn(function.name, [function])
     if not scope.place:
-        walk_function(function.name, [ANY_WORDS], scope.inner())
-    return []
+        walk_function(function.name, [ANY_WORDS], scope.inner(output=[]))
 
 
-def walk_function(name: str, arguments: list[str], scope: Scope) -> Output:
+def walk_function(name: str, arguments: list[str], scope: Scope) -> None:
     """Where several files define a name, as with main, a file means its own."""
-    scope.walk.visits.use(name)
+    scope.use(name)
     functions = scope.functions.get(name, [])
     own = [each for each in functions if each.place and scope.place and each.place.path == scope.place.path]
-    output: Output = []
     for function in own or functions:
-        output += visit(function, None, arguments, scope, functools.partial(walk_function_body, function))
-    return output
+        visit(function, None, arguments, scope, functools.partial(walk_function_body, function))
 
 
-def walk_function_body(function: Segment, _: list[str], scope: Scope) -> Output:
+def walk_function_body(function: Segment, scope: Scope) -> None:
     scope.frames = [*scope.frames, {}]
-    output = walk_body(function.body, scope) if scope.place else walk_aside(function.body, scope)
-    scope.walk.visits.used.difference_update(scope.frames[-1])
-    return output
+    (walk_body if scope.place else walk_aside)(function.body, scope)
+    scope.used.difference_update(scope.frames[-1])
 
 
-def walk_command(command: Segment, scope: Scope) -> Output:
+def walk_command(command: Segment, scope: Scope) -> None:
     """Walk a simple command, once for each list of words that it may expand to."""
     first = command.words[0][0] if command.words and command.words[0] else ""
     scope.feeds_shell = first in ("eval", "sh", "bash", "zsh", "ssh")
     choices = [fields_of(word, scope) for word in command.words]
     if first in scope.programs.data["data_only"] and first not in scope.programs.data["copiers"]:
         choices = [[[*itertools.chain(*each)]] for each in choices]  # It runs nothing, so one list may hold them all.
-    variants = variants_of(choices, scope)
     names = [walk_assignment(word, array, scope, first in LOCAL_DECLARATIONS) for word, array in command.assignments]
     if not command.words:
-        return [] if command.assignments else scope.input  # $(< file) prints the file.
-    ends = [scope.inner() for _ in variants] if variants[1:] else [scope]
-    output = [piece for variant, end in zip(variants, ends) for piece in invoke(words_of(command, variant, end), end)]
-    scope.join(ends)
-    for name in names if first not in DECLARATIONS else ():  # They held for this command alone.
+        scope.output += [] if command.assignments else scope.input  # $(< file) prints the file.
+    elif len(variants := variants_of(choices, scope)) == 1:
+        invoke(words_of(command, variants[0], scope), scope)
+    else:
+        scope.join([invoke(words_of(command, variant, scope), scope.inner()) for variant in variants])
+    for name in names if command.words and first not in DECLARATIONS else ():  # They held for this command alone.
         scope.assign(name, scope.usual(name, ""))
-    return output
 
 
-def invoke(words: list[str], scope: Scope) -> Output:
+def invoke(words: list[str], scope: Scope) -> Scope:
     """Walk a command as the shell finds it: a function, or else a builtin or a program."""
     guard_folders(words, scope)
     name, *arguments = list(itertools.dropwhile(ANY_WORDS.__eq__, words)) or [UNKNOWN]
     is_computed = UNKNOWN in name and name.strip(UNKNOWN) and "=" not in name
-    names = [each for each in scope.functions if fits(each, as_glob(name))] if is_computed else [name]
-    output = [piece for each in names for piece in walk_function(each, arguments, scope)]
+    for function in [each for each in scope.functions if fits(each, as_glob(name))] if is_computed else [name]:
+        walk_function(function, arguments, scope)
     if name not in scope.sure_functions or name in scope.walk.unset:
-        output += walk_words([name, *arguments], scope)
+        walk_words([name, *arguments], scope)
     scope.frames[0]["_"] = [name, *arguments][-1:]
-    return output
+    return scope
 
 
-def walk_unreadable(segment: Segment, scope: Scope) -> Output:
+def walk_unreadable(segment: Segment, scope: Scope) -> None:
     """In bad syntax, walk each stretch where a command may start, as if it had no quotes and asked for no help."""
-    inner, text = scope.inner(), str(segment.words[0][0])
+    inner, text = scope.inner(doubt=BAD_SYNTAX), str(segment.words[0][0])
     if segment.name != BAD_SYNTAX:
-        gate_past_limit(text, segment.name, scope, is_unsearched=len(text.encode()) >= MAX_FILE_BYTES - SNIFFED_BYTES)
-        return []
-    inner.doubt, plain = BAD_SYNTAX, re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", text))
+        return gate_past_limit(text, segment.name, scope, len(text.encode()) >= MAX_FILE_BYTES - SNIFFED_BYTES)
+    plain = re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", text))
     calls = written_calls(text, scope.programs) if scope.programs.named_in(text) else []
     for words in [piece.split() for piece in re.split(r"[;&|(){}`\n]", plain)] + calls:
         invoke([word for word in words if word not in HELP_WORDS | KEYWORDS], inner)
-    return []
 
 
-SEGMENT_WALKERS: dict[str, Callable[[Segment, Scope], Output]] = {
+SEGMENT_WALKERS: dict[str, Callable[[Segment, Scope], object]] = {
     "command": walk_command,
     "group": lambda group, scope: walk_body(group.body, scope),  # Surely runs.
     "branch": walk_branch,  # May run.
@@ -1878,7 +1846,7 @@ def printed_values(output: Output, scope: Scope) -> list[str]:
 
 def expand(expansion: Expansion, scope: Scope) -> list[str]:
     if expansion.body is not None:
-        output = walk_aside(expansion.body, scope.inner())
+        output = walk_aside(expansion.body, scope.inner(output=[])).output
         if expansion.name == "<(":
             write_to(path := f"/dev/null/{id(expansion)}", output, scope)
         return [path] if expansion.name == "<(" else printed_values(output, scope)
@@ -1905,8 +1873,7 @@ def parameter_values(expansion: Expansion, edit: str, scope: Scope) -> list[str]
         return any_part(others, scope) if "[" in edit else [value for other in others for value in scope.values(other)]
     if name in ("@", "*") or expansion.index in (["@"], ["*"]):
         values = scope.arguments if name in ("@", "*") else scope.values(name)
-        count = str(int(edit[1:]) - 1) if name in ("@", "*") and edit[1:].isdecimal() else UNKNOWN
-        values = shifted(values, count, scope) if edit else values
+        values = shifted(values, UNKNOWN, scope) if edit else values
         return values if expansion.is_list() else [value.replace(BREAK, " ") for value in values]
     if name in ("0", "BASH_SOURCE"):
         values = [scope.place.path] if scope.place and name != "0" else [scope.script]
@@ -1951,34 +1918,35 @@ def walk_assignment(word: Word, array: list[Word] | None, scope: Scope, is_local
 # or else to the rule for calls that are written out.
 
 
-def walk_words(words: list[str], scope: Scope) -> Output:
+def walk_words(words: list[str], scope: Scope) -> None:
     for at, word in enumerate(words):
         if is_assignment(word):
             scope.assign(word.partition("=")[0], [word.partition("=")[2]])
         elif word != ANY_WORDS:
             return walk_program(word, words[at + 1 :], scope)
-    return []
 
 
-def walk_program(word: str, arguments: list[str], scope: Scope) -> Output:
+def walk_program(word: str, arguments: list[str], scope: Scope) -> None:
     name, programs = program_name(word).strip(UNKNOWN), scope.programs
     if gate(name, arguments, scope):
-        return []
+        return
     sources = read_scripts(word, scope) if "/" in word else []
-    output = [piece for source in sources for piece in walk_executable(source, arguments, scope)]
-    output = output if sources else Tool(name, arguments, scope).output()
-    if launcher := programs.launcher(name):
-        return walk_launcher(launcher, arguments, output, scope)
-    if not (sources or name in TOOLS or name in scope.functions or programs.lists("data_only", [name, *arguments[:1]])):
+    for source in sources:
+        walk_executable(source, arguments, scope)
+    printed = [] if sources else TOOLS.get(name, Tool.other)(Tool(name, arguments, scope)) or []
+    launcher = programs.launcher(name)
+    scope.output += [] if launcher and launcher.same_shell else printed
+    if launcher:
+        walk_launcher(launcher, arguments, printed, scope)
+    elif not (sources or name in TOOLS or name in scope.functions or programs.lists("data_only", [name, *arguments])):
         # A program with no row may run a call that is written out among its arguments, or a function that they name.
         gate_arguments(arguments, scope)
         for at, argument in enumerate(arguments):
             if argument in scope.functions and name not in programs.data["everyday"]:
                 walk_function(argument, arguments[at + 1 :] or [ANY_WORDS], scope.inner())
-    return output
 
 
-def walk_executable(source: Place, arguments: list[str], scope: Scope) -> Output:
+def walk_executable(source: Place, arguments: list[str], scope: Scope) -> None:
     """Walk a file that is run by its path, in the language of its #! line or, with none, of its suffix."""
     programs, words = scope.programs, source.text[:SNIFFED_BYTES].partition("\n")[0].split()
     rows = [row for word in words if source.text.startswith("#!") and (row := programs.launcher(program_name(word)))]
@@ -1987,15 +1955,15 @@ def walk_executable(source: Place, arguments: list[str], scope: Scope) -> Output
     if not is_other or any("inline" in row.fields for row in rows):
         return walk_script(source, arguments, scope.spawn())
     walk_code(source, language, arguments, scope)
-    return [Derived([*arguments, source.path], scope)]
+    scope.output.append(Derived([*arguments, source.path], scope))
 
 
-def walk_script(source: Place, arguments: list[str], scope: Scope, is_sourced: bool = False) -> Output:
+def walk_script(source: Place, arguments: list[str], scope: Scope, is_sourced: bool = False) -> None:
     for path in (source.path, os.path.realpath(source.path)) if source.path else ():
         scope.folders_met[os.path.dirname(path)] = None
     scope.script = scope.script if is_sourced else source.path or "sh"
     code, place = (source.text, source.path, is_sourced), source if source.path else None
-    return visit(code, source, arguments, scope, lambda _, inner: walk_text(source.text, inner, place))
+    visit(code, source, arguments, scope, lambda inner: walk_text(source.text, inner, place))
 
 
 def operands_of(arguments: list[str]) -> list[str]:
@@ -2013,14 +1981,12 @@ class Tool:
     def __init__(self, name: str, arguments: list[str], scope: Scope) -> None:
         self.name, self.arguments, self.operands, self.scope = name, arguments, operands_of(arguments), scope
 
-    def output(self) -> Output:
-        scope, words = self.scope, [self.name, *self.arguments[:1]]
-        if self.name in TOOLS:
-            return TOOLS[self.name](self) or []
+    def other(self) -> Output:
+        scope, words = self.scope, [self.name, *self.arguments]
         if scope.programs.lists("copiers", words):
             self.copy()
-        if scope.programs.lists("folder_makers", words):
-            scope.walk.made_folders.update(path for word in self.operands for path in paths_of(word, scope))
+        for word in self.operands if scope.programs.lists("folder_makers", words) else ():
+            write_to(word, [], scope)
         if scope.programs.lists("lookups", words):
             return [word + "\n" for word in self.operands]
         if not scope.programs.lists("filters", words):
@@ -2072,23 +2038,13 @@ class Tool:
         return [" ".join(words).replace("\\n", "\n").replace("\\t", "\t") + ("" if "-n" in self.arguments else "\n")]
 
     def printf(self) -> Output:
-        """What printf prints, widths aside. It uses its template again while values are left."""
+        """It uses its template again while values are left."""
         variable = "".join(self.arguments[1:2]) if self.arguments[:1] == ["-v"] else ""
         template, *values = [word for word in self.arguments[2 if variable else 0 :] if word != "--"] or [""]
-        text, *pieces = re.split(r"%[-+ #.\d]*([a-zA-Z])", unescape(template).replace("%%", ""))
-        conversions, head = list(zip(pieces[::2], pieces[1::2])), text
-        for at in range(max(len(values), len(conversions)) if conversions else 0):
-            (letter, tail), value = conversions[at % len(conversions)], "".join(values[at : at + 1])
-            text += head if at and not at % len(conversions) else ""
-            text += {"b": unescape(value), "q": shell_text([value])}.get(letter, value) + tail
+        rounds, rest = math.ceil(len(values) / (template.count("%") or 1)) or 1, iter(values)
+        text = re.sub(r"%[-+ #.\d]*[a-zA-Z]", lambda _: next(rest, ""), unescape(template) * rounds)
         self.scope.assign(variable, [text] if variable else [])
         return [] if variable else [text]
-
-    def dirname(self) -> Output:
-        """What find prints is matched first, or the folder would be any at all."""
-        paths = [path for word in self.operands for path in (paths_of(word, self.scope) if "**" in word else [word])]
-        matches = [match for path in paths for match in (matches_of(path) if "**" in path else [path])]
-        return [os.path.dirname(match) or (UNKNOWN if UNKNOWN in match else ".") for match in matches]
 
     def tee(self) -> Output:
         for word in self.operands:
@@ -2096,31 +2052,29 @@ class Tool:
         return self.scope.input
 
     def find(self) -> Output:
-        """What find prints for -name, or else for -type f, as a glob. A search of the system would take too long."""
+        """What find prints for -name, or else for -type f, as a glob."""
         names = values_after(("-name", "-iname"), self.arguments) or (["*"] if "f" in self.operands else [])
         top = self.arguments[0] if self.arguments[:1] == self.operands[:1] != [] else "."
-        path = paths_of(top, self.scope)[0]
-        is_system = path not in self.scope.folders_met and (path.count("/") < 2 or path == os.path.expanduser("~"))
-        return [(UNKNOWN + "/" + name if is_system else os.path.join(top, "**", name)) + "\n" for name in names]
+        return [os.path.join(top, "**", name) + "\n" for name in names]
 
 
 def change_folder(target: str, scope: Scope) -> None:
     """Where the target is missing, the call may have made it, or may go on in the old folder."""
     paths = scope.old_folders or scope.folders if target == "-" else paths_of(target, scope)
     paths = [each for path in paths for each in matches_of(widened(path, scope))]
-    present = [path for path in paths if os.path.isdir(path) or path in scope.walk.made_folders]
+    present = [path for path in paths if os.path.isdir(path) or scope.walk.writes.get(path) == {}]
     scope.old_folders = unique(scope.old_folders + scope.folders)[-MAX_VALUES:]
     scope.folders = present or unique([*paths[-FREE_CHOICES:], *filter(os.path.isdir, scope.folders)])
 
 
 TOOLS: dict[str, Callable[[Tool], Output | None]] = {
     **{method.__name__: method for method in (Tool.shift, Tool.set, Tool.echo, Tool.printf, Tool.tee, Tool.find)},
+    "dirname": lambda tool: [os.path.dirname(word) or (UNKNOWN if UNKNOWN in word else ".") for word in tool.operands],
     **dict.fromkeys((*DECLARATIONS, "alias"), Tool.declare),
     **dict.fromkeys(("read", "mapfile", "readarray", "getopts"), Tool.read),
     **dict.fromkeys(("cd", "pushd"), lambda tool: change_folder([*tool.operands, "~"][0], tool.scope)),
     "popd": lambda tool: change_folder("-", tool.scope),
     "pwd": lambda tool: list(tool.scope.folders),
-    "dirname": Tool.dirname,
     "unset": lambda tool: tool.scope.walk.unset.update(tool.operands),
     "mktemp": lambda tool: [f"/dev/null/{id(tool.scope.place) if tool.scope.place else len(tool.scope.walk.writes)}"],
 }
@@ -2131,24 +2085,20 @@ TOOLS: dict[str, Callable[[Tool], Output | None]] = {
 # the way that the row's `runs` names.
 
 
-def walk_launcher(row: Launcher, arguments: list[str], printed: Output, scope: Scope) -> Output:
-    walk = scope.walk
-    if walk.launcher_depth >= MAX_DEPTH:  # Within a file, what lies further down may name anything.
-        gate_past_limit(walk.command, TOO_DEEP, scope, is_unsearched=scope.place is not None)
-        return []
+def walk_launcher(row: Launcher, arguments: list[str], printed: Output, scope: Scope) -> None:
+    if scope.launchers >= MAX_DEPTH:  # Within a file, what lies further down may name anything.
+        return gate_past_limit(scope.walk.command, TOO_DEEP, scope, is_unsearched=scope.place is not None)
     if row.rewrites and arguments:
         arguments = rewritten(BREAK.join(arguments), row.rewrites).split(BREAK)
     feed = [piece for word in values_after(row.item_files, arguments) for piece in content_of(word, scope)]
     feed += printed if row.items == "output" else scope.input if row.items else []
     arguments, *lists = split_at(arguments, row.item_lists)
     items = capped([*itertools.chain(*lists), *"\n".join(texts_of(feed)).split("\n")], scope)
-    output: Output = []
-    walk.launcher_depth += 1
+    scope.launchers += 1
     for launch in (each for words in split_at(arguments, row.separators) for each in launches(row, words, {}, scope)):
         for item in list(filter(None, items)) or [UNKNOWN]:
-            output += (launch.with_item(item) if row.items else launch).walk()
-    walk.launcher_depth -= 1
-    return output or ([] if row.same_shell else printed)
+            (launch.with_item(item) if row.items else launch).walk()
+    scope.launchers -= 1
 
 
 def split_at(words: list[str], separators: Container[str]) -> list[list[str]]:
@@ -2243,10 +2193,10 @@ class Launch:
             words = words + item.split()
         return Launch(self.row, self.options, self.operands, words, self.outer)
 
-    def walk(self) -> Output:
+    def walk(self) -> None:
         row, options = self.row, self.options
         if "lookup" in options:
-            return [word + "\n" for word in self.words]
+            return self.outer.output.extend(word + "\n" for word in self.words)
         self.scope = scope = self.outer if row.same_shell else self.outer.spawn(row.remote)
         scope.input = [] if row.items else scope.input
         for folder in options.get("folder", ()):
@@ -2254,90 +2204,92 @@ class Launch:
         for key, value in itertools.product(row.text_keys, options.get("value", ())):
             if value.lower().startswith(key.lower()):
                 walk_text(value[len(key) :].lstrip("= "), self.outer.spawn())
-        output = [piece for text in options.get("text", ()) for piece in walk_text(text, scope)]
+        for text in options.get("text", ()):
+            walk_text(text, scope)
         for text in options.get("code", ()):
             walk_code(Place("", text), row.language, [], scope)
         runs = next((role for role in ("split", "module", "image", "program") if role in options), "")
         if runs or self.words or "inline" in options or row.runs in ("task", "file", "code"):
-            return [*output, *getattr(self, "as_" + (runs or row.runs).replace("-", "_"))()]
-        return self.walk_input([]) if (row.shell or "interactive" in options) and "text" not in options else output
+            getattr(self, "as_" + (runs or row.runs).replace("-", "_"))()
+        elif (row.shell or "interactive" in options) and "text" not in options:
+            self.walk_input()
 
-    def walk_input(self, arguments: list[str]) -> Output:
+    def walk_input(self) -> None:
         sources, self.scope.input = sources_of(self.scope.input), []  # The shell uses it up.
-        return [piece for source in sources for piece in walk_script(source, arguments, self.scope)]
+        for source in sources:
+            walk_script(source, self.words, self.scope)
 
     # Each of these is a value of `runs`, or the role of an option that decides in its place.
 
-    def as_words(self) -> Output:
+    def as_words(self) -> None:
         """A launcher with a language of its own (uv run, bun) takes a file of that language for a program."""
         is_code = self.row.language and self.row.language == self.scope.programs.language_of(self.words[0])
         return self.as_file() if is_code else walk_words(self.words, self.scope)
 
-    def as_text(self) -> Output:
+    def as_text(self) -> None:
         return self.as_words() if "command" in self.options else walk_text(" ".join(self.words), self.scope)
 
-    def as_text_or_words(self) -> Output:
+    def as_text_or_words(self) -> None:
         return self.as_words() if self.words[1:] or PLAIN_WORD.issuperset(self.words[0]) else self.as_text()
 
-    def as_each(self) -> Output:
-        return [piece for text in self.words for piece in walk_text(text, self.scope.inner())]
+    def as_each(self) -> None:
+        for text in self.words:
+            walk_text(text, self.scope.inner())
 
-    def as_keys(self) -> Output:
-        return walk_text(unescape("".join(str(self.row.keys.get(word, word)) for word in self.words)), self.scope)
+    def as_keys(self) -> None:
+        walk_text(unescape("".join(str(self.row.keys.get(word, word)) for word in self.words)), self.scope)
 
-    def as_split(self) -> Output:
-        return walk_text(f"{self.row.name} {self.last('split')} {shell_text(self.words)}", self.scope)
+    def as_split(self) -> None:
+        walk_text(f"{self.row.name} {self.last('split')} {shell_text(self.words)}", self.scope)
 
-    def as_trap(self) -> Output:
+    def as_trap(self) -> None:
         self.scope.walk.traps[(self.words[0], *self.scope.folders)] = self.scope.inner()
-        return walk_text(self.words[0], self.scope.inner())
+        walk_text(self.words[0], self.scope.inner())
 
-    def as_script(self) -> Output:
+    def as_script(self) -> None:
         scope, is_sourced, (first, *rest) = self.scope, self.row.same_shell, self.words or [""]
         if "inline" in self.options:
-            scope.script, scope.arguments = "".join(rest[:1]) or "sh", [BREAK.join(rest[1:])]
-            return walk_text(first, scope)
+            return walk_text(first, scope.inner(script="".join(rest[:1]) or "sh", arguments=[BREAK.join(rest[1:])]))
         if "interactive" in self.options:
-            return self.walk_input(self.words)
+            return self.walk_input()
         # Some providers are shell scripts. A sourced file of such a name is somebody's settings.
         sources = [] if not is_sourced and gate(program_name(first), rest, scope) else read_scripts(first, scope)
         lists = [value.split(BREAK) for value in scope.arguments] if is_sourced and not rest else [rest]
-        return [piece for each in sources for words in lists for piece in walk_script(each, words, scope, is_sourced)]
+        for source, arguments in itertools.product(sources, lists):
+            walk_script(source, arguments, scope, is_sourced)
 
-    def as_file(self) -> Output:
+    def as_file(self) -> None:
         """The first word is a file of code. With none, the code is piped in."""
         path, *arguments = self.words or ["-"]
         if "code" not in self.options and not gate(program_name(path), arguments, self.scope):
             modules = self.scope.programs.data["languages"].get(self.row.language, {}).get("modules", NO_NAMES)
             ends = [] if "." in os.path.basename(path) else modules  # node tools/ship runs tools/ship.js.
             self.walk_files([path + end for end in unique(["", *ends])], arguments)
-        return []
 
-    def as_code(self) -> Output:
+    def as_code(self) -> None:
         """The first word is code, as in awk, unless options give that."""
         if self.words and self.options.keys().isdisjoint(("code", "file")):
             walk_code(Place("", self.words[0]), self.row.language, [], self.scope)
         self.walk_files(self.options.get("file", []), self.words)
-        return []
 
     def walk_files(self, paths: list[str], arguments: list[str]) -> None:
         for source in (source for path in paths for source in read_sources(path, self.scope)):
             walk_code(source, self.row.language, arguments, self.scope)
 
-    def as_module(self) -> Output:
+    def as_module(self) -> None:
         """A module is a provider only if its row says so. Any other may be this hook, the project's or a launcher."""
         module, programs = self.last("module").removesuffix(".__main__"), self.scope.programs
         stems = [] if module in HOOK_NAMES else [folder + module.replace(".", "/") for folder in ("", "src/")]
         self.walk_files([stem + end for stem in stems for end in (".py", "/__main__.py")], self.words)
         names = [row.name for row in programs.providers if module in row.modules]
-        return walk_words([*(names or [UNKNOWN if module in programs.gated else module]), *self.words], self.scope)
+        walk_words([*(names or [UNKNOWN if module in programs.gated else module]), *self.words], self.scope)
 
-    def as_package(self) -> Output:
+    def as_package(self) -> None:
         name = re.sub(r".*#|(?<=.)[@=<>~[].*|\.git$", "", self.words[0])  # nixpkgs#awscli2, vastai@latest or a URL.
         names = [row.name for row in self.scope.programs.providers if name.lower() in row.packages]
-        return walk_words([*(names or [name]), *self.words[1:]], self.scope)
+        walk_words([*(names or [name]), *self.words[1:]], self.scope)
 
-    def as_image(self) -> Output:
+    def as_image(self) -> None:
         """Walk a container's command: its entry point, then the words after the image."""
         image, *words = self.words if self.row.runs == "image" and self.words else [self.last("image"), *self.words]
         untagged = "/" + re.sub(r"(:[^/]*)?(@.*)?$", "", image.lower())
@@ -2347,12 +2299,12 @@ class Launch:
             entry = self.last("program").split()
         elif not words and any(untagged.endswith("/" + name) for name in self.row.shell_images):
             entry = ["sh"]
-        return walk_words(entry + words, self.scope)
+        walk_words(entry + words, self.scope)
 
     as_program = as_image
 
-    def as_task(self) -> Output:
-        return walk_runner(self, self.scope)
+    def as_task(self) -> None:
+        walk_runner(self, self.scope)
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -2373,7 +2325,7 @@ class Statement:
     name = value = expression = command = ""  # A variable, and its text, its expression or the command that prints it.
     appends = eager = exported = ""  # Not empty if it adds to the variable; is filled in whatever the task; exports it.
     include = namespace = ""  # The files that it includes, and the prefix that their tasks get.
-    opens = closes = one_shell = ""  # Not empty if it starts a conditional; ends one; has a task's lines share a shell.
+    opens = closes = ""  # Not empty if it starts a conditional; ends one.
 
     def __init__(self, place: Place, **groups: str) -> None:
         vars(self).update(groups)
@@ -2451,9 +2403,7 @@ class Outline:
         self.patterns: dict[str, list[str]] = {}  # The names with a wildcard, each cut there.
         self.aliases: dict[str, str] = {}  # A namespace, or "" for the file itself, is an alias of its default task.
         self.including: list[str] = []
-        self.read_with: dict[str, list[str] | None] = {}  # What the call gave each variable that reading used.
-        self.reached: set[object] = set()  # One run of the runner makes each task once.
-        self.is_one_shell, self.reading = False, Visit(scope, set())
+        self.read_with: dict[str, list[str] | None] = {}  # What the run gave each name that reading it used.
 
     def include(self, path: str, folder: str, namespace: str = "") -> None:
         """Add a file, whose tasks run in the given folder, or what a folder holds."""
@@ -2475,7 +2425,6 @@ class Outline:
             folder = folder if each.task or not each.folder else os.path.normpath(os.path.join(folder, each.folder))
             each.home, each.prefix = folder, namespace
             conditionals += 1 if each.opens else -1 if each.closes else 0
-            self.is_one_shell = self.is_one_shell or bool(each.one_shell)
             names = self.declare(each) if each.task else names
             if each.task or each.run:
                 self.add_to_tasks(each, names)
@@ -2531,8 +2480,6 @@ class Variables:
         self.format, self.given, self.scope = format, given, scope
         self.definitions: dict[str, list[Statement]] = {}
         self.filled: Bindings = {}
-        self.used: set[str] = set()
-        self.ever_given = set(given)
         self.fixed: dict[Statement, list[str]] = {}  # What each eager definition gave.
         self.task_names = {"CLI_ARGS", "MATCH", *"@*<^123456789"}  # Their values differ from task to task...
         self.task_uses = 0  # ...so a variable that uses one is not kept in `filled`.
@@ -2543,14 +2490,10 @@ class Variables:
         self.definitions[definition.name].append(definition)
         self.filled.pop(definition.name, None)
         if (definition.eager or definition.exported) and definition.name not in self.given:
-            used, self.used = self.used, self.used if definition.name else set()  # A condition chooses nothing.
-            self.fixed[definition], self.used = self.define(definition, {}), used
+            used, self.scope.used = self.scope.used, self.scope.used if definition.name else set()
+            self.fixed[definition], self.scope.used = self.define(definition, {}), used  # A condition chooses nothing.
             if definition.exported:
                 self.scope.assign(definition.name, self.fixed[definition])
-
-    def choices(self) -> list[object]:
-        """What the run was given, as far as any task has depended on it."""
-        return [(name, self.given.get(name)) for name in sorted(self.ever_given & self.used)]
 
     def words(self, text: str) -> list[str]:
         return unique(word for each in self.fill(text, {}) for word in each.split())
@@ -2575,7 +2518,7 @@ class Variables:
         return " ".join(any_part([value], self.scope)) if is_list else value
 
     def values(self, name: str, bound: Bindings) -> list[str]:
-        self.used.add(name)
+        self.scope.use(name)
         self.task_uses += 1 if name in bound or name in self.task_names else 0
         if known := self.given.get(name) or bound.get(name) or self.filled.get(name):
             return known
@@ -2590,14 +2533,17 @@ class Variables:
         return self.filled[name] if uses == self.task_uses else self.filled.pop(name)
 
     def define(self, definition: Statement, bound: Bindings) -> list[str]:
-        self.scope.place = definition.place
+        outer_place, self.scope.place = self.scope.place, definition.place
         text = "{{" + definition.expression + "}}" if definition.expression else definition.value.replace("\\\n", " ")
         values = self.fill(definition.command or text.strip(), bound)
-        return self.substitute(values) if definition.command else values
+        values, self.scope.place = self.substitute(values) if definition.command else values, outer_place
+        return values
 
     def substitute(self, commands: list[str]) -> list[str]:
-        worthy = [text for text in commands if worth_reading(text, self.scope.programs)]
-        return printed_values([piece for text in worthy for piece in walk_text(text, self.scope.spawn())], self.scope)
+        output: Output = []
+        for text in (text for text in commands if worth_reading(text, self.scope.programs)):
+            walk_text(text, self.scope.spawn().inner(output=output, used=set()))
+        return printed_values(output, self.scope)
 
     def evaluate_make(self, inside: str, bound: Bindings) -> list[str]:
         """What $(inside) may yield. A built-in function is a variable of the format, called like the file's own."""
@@ -2662,7 +2608,7 @@ AUTOMATIC = "@*<"  # The variables for a task's goal, its stem and its first nee
 PARAMETER = rf"([+*]?)\$?([\w-]+)(?: *= *({STRING}|`[^`]*`|[\w-]*\(.*?\)+|\S+))?"  # Takes all; name; default.
 
 
-def walk_runner(launch: Launch, scope: Scope) -> Output:
+def walk_runner(launch: Launch, scope: Scope) -> None:
     """Where package.json has no script of the name, pnpm and its like start a program."""
     row = launch.row
     words = launch.operands + launch.words if row.operands == "any" else launch.words
@@ -2674,13 +2620,18 @@ def walk_runner(launch: Launch, scope: Scope) -> Output:
         calls = [[goal, *(words if row.tasks else launch.words)] for goal in goals]
     else:
         calls = [[word for word in itertools.dropwhile(is_assignment, words) if word != "--"] or [""]]
-    scope.walk.visits.task_callers.update(scope.walk.visits.active)
+    scope.walk.task_callers.update(scope.callers)
     wanted = launch.options.get("workspace") or (["*"] if "workspaces" in launch.options else [])
     folders = workspace_folders(wanted, scope) if wanted else scope.folders
     outlines = [outline_of(launch, given, folder) for folder in folders]
-    if row.format != "package.json" or row.operands == "any" or any(each.names_of(calls[0][0]) for each in outlines):
-        return [piece for outline in outlines for piece in walk_run(outline, calls, given)]
-    return launch.as_words() if launch.words else []
+    for outline, call in itertools.product(outlines, calls):
+        variables, outer_given = outline.variables, outline.variables.given  # A run may lie within another.
+        variables.given, variables.filled = given, {}
+        walk_goal(outline, call, {}, scope.inner(folders=outline.scope.folders, goals=set()))
+        variables.given, variables.filled = outer_given, {}
+    is_script = row.format != "package.json" or any(each.names_of(calls[0][0]) for each in outlines)
+    if launch.words and row.operands != "any" and not is_script:
+        launch.as_words()
 
 
 def export(variables: Bindings, scope: Scope) -> None:
@@ -2691,36 +2642,29 @@ def export(variables: Bindings, scope: Scope) -> None:
 
 
 def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
-    """A runner that calls itself reads its files again only if something that it used in reading has changed."""
-    scope, name, visits = launch.scope.spawn(), launch.row.format, launch.scope.walk.visits
-    key, scope.folders = (name, folder, scope.dry_format, *launch.options.get("file", ()), *scope.input), [folder]
-    outline = scope.walk.outlines.get(key)
-    is_same = outline and all(given.get(each) == values for each, values in outline.read_with.items())
-    if outline and is_same and not outline.reading.is_outdated():
-        outline.scope.frames[0].update(scope.frames[0])
-        outline.scope.entry = scope.entry
-        return outline
-    outline = Outline(TaskFormat(name, scope.programs.data["task_formats"][name]), given, scope)
-    scope.walk.outlines[key], outer_used, visits.used = outline, visits.used, outline.reading.used
-    include_files(outline, launch.options)
-    visits.used, outline.read_with = outer_used, {name: given.get(name) for name in outline.variables.used}
-    visits.used |= outline.reading.used
-    return outline
-
-
-def include_files(outline: Outline, options: Bindings) -> None:
     """Read the files that the options name, or else those that the runner finds from its working directory."""
-    scope, search, folder = outline.scope, outline.format.search, outline.scope.folders[0]
+    walk, options = launch.scope.walk, launch.options
+    key = (launch.row.format, folder, *options.get("file", ()), launch.scope.dry_format, *launch.scope.input)
+    known = walk.outlines.get(key)
+    is_same = known and all(given.get(name) == values for name, values in known.read_with.items())
+    if known and is_same and known.read_with.keys().isdisjoint(walk.changes[known.scope.start :]):
+        known.scope.frames = launch.scope.frames
+        return known
+    scope = launch.scope.inner(folders=[folder], used=set(), start=len(walk.changes))
+    format = TaskFormat(launch.row.format, scope.programs.data["task_formats"][launch.row.format])
+    outline = walk.outlines[key] = Outline(format, given, scope)
     for word, path in [(word, paths_of(word, scope)[0]) for word in options.get("file", ())]:
-        if search != "here" and word != "-" and "folder" not in options:
+        if format.search != "here" and word != "-" and "folder" not in options:
             scope.folders = [path if os.path.isdir(path) else os.path.dirname(path)]
         outline.include(word if word == "-" else path, scope.folders[0])
-    for above in [] if "file" in options else [folder] if search == "here" else folders_above(folder):
-        paths, scope.folders = [os.path.join(above, name) for name in outline.format.files], [above]
+    for above in [] if "file" in options else [folder] if format.search == "here" else folders_above(folder):
+        paths, scope.folders = [os.path.join(above, name) for name in format.files], [above]
         for path in paths:
             outline.include(path, above)
-        if search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
+        if format.search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
             break
+    outline.read_with = {name: given.get(name) for name in scope.used}
+    return outline
 
 
 def workspace_folders(wanted: list[str], scope: Scope) -> Iterator[str]:
@@ -2735,32 +2679,19 @@ def workspace_folders(wanted: list[str], scope: Scope) -> Iterator[str]:
                 yield from [folder] if any(fits(f"/{name}/", glob) for name in names[:2] for glob in globs) else []
 
 
-def walk_run(outline: Outline, calls: list[list[str]], given: Bindings) -> Output:
-    """One run of a runner, which may lie within another of the same outline."""
-    variables, outer = outline.variables, (outline.reached, outline.variables.given)
-    outline.reached, variables.given, variables.filled = set(), given, {}
-    variables.ever_given.update(given)
-    output = [piece for call in calls for piece in walk_goal(outline, call, {})]
-    (outline.reached, variables.given), variables.filled = outer, {}
-    return output
-
-
-def walk_goal(outline: Outline, call: list[str], inherited: Bindings, namespace: str = "") -> Output:
+def walk_goal(outline: Outline, call: list[str], inherited: Bindings, scope: Scope, namespace: str = "") -> None:
     """Walk the tasks that a call asks for. The call is a goal and its arguments."""
     is_in_module = outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks
     goal, *arguments = [":".join(call[:2]), *call[2:]] if is_in_module else call
-    output: Output = []
-    if (key := (namespace, *call, repr(inherited))) in outline.reached:
-        return output
-    outline.reached.add(key)
+    if (key := (namespace, *call, repr(inherited))) in scope.goals:
+        return
+    scope.goals.add(key)
     for name in outline.names_of(namespace + goal) or (outline.names_of(goal.lstrip(":")) if namespace else []):
-        place, scope = outline.tasks[name][0].place, outline.scope.inner()
-        if name in outline.patterns and scope.walk.visits.active[-1:] == [(place.path, name)]:
-            continue  # A pattern never makes what it needs itself.
-        scope.task_variables = repr((outline.variables.choices(), inherited))
-        words = [goal if name in outline.patterns else name, *arguments]
-        output += visit((place.path, name), place, words, scope, Task(outline, name, inherited).walk)
-    return output
+        task, place = Task(outline, name, inherited), outline.tasks[name][0].place
+        given = {each: values for each, values in outline.variables.given.items() if each in outline.scope.used}
+        code, inner = (place.path, name), scope.inner(task_variables=repr((given, inherited)))
+        if name not in outline.patterns or scope.callers[-1:] != (code,):  # No pattern makes what it needs itself.
+            visit(code, place, [goal if name in outline.patterns else name, *arguments], inner, task.walk)
 
 
 class Task:
@@ -2771,17 +2702,22 @@ class Task:
         self.format, self.variables, self.header = outline.format, outline.variables, self.statements[0]
         self.lines = [each for each in self.statements if each.run]
 
-    def walk(self, call: list[str], outer: Scope) -> Output:
-        scope, goal, arguments = outer.spawn(), call[0], call if call == [ANY_WORDS] else call[1:]
+    def walk(self, outer: Scope) -> None:
+        scope, call = outer.spawn(), outer.arguments[0].split(BREAK)
+        goal, arguments = call[0], call if call == [ANY_WORDS] else call[1:]
         stem, rest = self.stem_of(goal), self.bind_parameters(arguments)
         self.bound = {**self.own, "*": [stem], "MATCH": [stem], "CLI_ARGS": [shell_text(arguments)]}
         self.bound["@"] = [UNKNOWN if "*" in goal else goal]
-        self.bind_variables(scope)
-        output = self.walk_needs(stem) + (walk_goal(self.outline, rest, {}) if rest else [])
+        for each in (each for each in self.statements if each.name):
+            values = unique(self.own.get(each.name, []) + self.variables.define(each, self.bound))
+            self.own[each.name] = self.bound[each.name] = values
+        export(self.own, scope)
+        self.walk_needs(stem, scope)
+        if rest:
+            walk_goal(self.outline, rest, {}, scope)
         if self.lines:  # Many targets may share their lines.
             words = [self.bound[name][0] for name in AUTOMATIC] + arguments
-            output += visit(self.lines[0], None, words, scope, self.walk_lines)
-        return output
+            visit(self.lines[0], None, words, scope, self.walk_lines)
 
     def stem_of(self, goal: str) -> str:
         """What the wildcard in the task's name stands for."""
@@ -2803,32 +2739,25 @@ class Task:
             self.own[name] = values
         return rest
 
-    def bind_variables(self, scope: Scope) -> None:
-        for each in (each for each in self.statements if each.name):
-            values = unique(self.own.get(each.name, []) + self.variables.define(each, self.bound))
-            self.own[each.name] = self.bound[each.name] = values
-        export(self.own, scope)
-
-    def walk_needs(self, stem: str) -> Output:
+    def walk_needs(self, stem: str, scope: Scope) -> None:
         """A need in brackets is a task with its arguments."""
         pattern = r"\w+" if self.format.language else r"\([^)]*\)|[^\s()]+"
         needs = re.findall(pattern, " ".join(self.filled("needs")).replace("%", stem))
         self.bound.update({"<": needs[:1] or [""], "^": [" ".join(needs)]})
-        passed, output = {} if self.format.arguments == "parameters" else self.own, []
+        passed = {} if self.format.arguments == "parameters" else self.own
         for need in unique(needs + self.filled("call")):
             first, *words = re.findall(r""""[^"]*"|'[^']*'|[^\s()]+""", need) or [UNKNOWN]
             choices = [self.variables.evaluate_expression(word, self.bound) for word in words]
             for arguments in combinations(choices, UNKNOWN):
-                output += walk_goal(self.outline, [first, *arguments], passed, self.header.prefix)
-        return output
+                walk_goal(self.outline, [first, *arguments], passed, scope, self.header.prefix)
 
-    def walk_lines(self, words: list[str], scope: Scope) -> Output:
+    def walk_lines(self, scope: Scope) -> None:
         """Each line is a text of its own, so one that cannot be read hides no other."""
-        format, header, arguments = self.format, self.header, words[len(AUTOMATIC) :]
-        if words == [ANY_WORDS]:
-            arguments, self.bound = words, self.bound | {name: [UNKNOWN] for name in AUTOMATIC}
+        format, header, arguments = self.format, self.header, scope.arguments[0].split(BREAK)[len(AUTOMATIC) :]
+        if scope.arguments == [ANY_WORDS]:
+            arguments, self.bound = [ANY_WORDS], self.bound | {name: [UNKNOWN] for name in AUTOMATIC}
         scope.folders = unique([header.home, os.path.dirname(header.place.path) if header.prefix else header.home])
-        scope.arguments, scope.folders_met[header.home], output = [BREAK.join(arguments)], None, []
+        scope.arguments, scope.folders_met[header.home] = [BREAK.join(arguments)], None
         scope.task_variables = ""  # A script gets them as shell variables, so it need not be walked for each task.
         for folder in self.filled("folder")[-1:]:
             change_folder(folder, scope)
@@ -2837,21 +2766,20 @@ class Task:
             texts = self.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound, is_line=True)
             texts = [text for text in texts if arguments_that_count((self, line), parts_of(text), scope) != [ANY_WORDS]]
             ending = shell_text(arguments) if format.arguments == "appended" and line is self.lines[-1] else ""
-            if scope.dry_format != format.name or (format.even_dry and re.search(format.even_dry, line.run)):
-                output += [piece for text in texts for piece in self.walk_line(text, ending, line.place, scope)]
-        return output
+            runs = scope.dry_format != format.name or (format.even_dry and re.search(format.even_dry, line.run))
+            for text in texts if runs else ():
+                self.walk_line(text, ending, line.place, scope)
 
-    def walk_line(self, text: str, ending: str, start: Place, scope: Scope) -> Output:
+    def walk_line(self, text: str, ending: str, start: Place, scope: Scope) -> None:
         place = Place(start.path, text.strip(), start.line() + (1 if text.startswith("\n") else 0))
-        text, is_one_shell = f"{place.text.lstrip(self.format.marks)} {ending}", self.outline.is_one_shell
+        text, is_one_shell = f"{place.text.lstrip(self.format.marks)} {ending}", ".ONESHELL" in self.outline.tasks
         is_for_later = is_one_shell or any(map(text.count, scope.programs.data["copiers"]))
         if self.format.language:
             walk_code(place, self.format.language, [], scope)
         elif place.text.startswith("#!"):
-            return walk_executable(place, scope.arguments[0].split(BREAK), scope)
+            walk_executable(place, scope.arguments[0].split(BREAK), scope)
         elif is_for_later or worth_reading(text, scope.programs):
-            return walk_text(text, scope if is_one_shell else scope.inner(), place)
-        return []
+            walk_text(text, scope if is_one_shell else scope.inner(), place)
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -2915,7 +2843,7 @@ def walk_code(source: Place, name: str, arguments: list[str], outer: Scope) -> N
     """Search a program, and the project's files that it imports directly, if it can start a process."""
     language = Language(name, outer.programs.data["languages"].get(name, {}))
 
-    def search(_: list[str], scope: Scope) -> Output:
+    def search(scope: Scope) -> None:
         gate_arguments(arguments, scope)  # It may be a wrapper.
         is_own = name and set(source.path.split("/")).isdisjoint(scope.programs.data["foreign_folders"])
         sources = [source, *imports_of(source, language, scope)] if is_own else []
@@ -2924,7 +2852,6 @@ def walk_code(source: Place, name: str, arguments: list[str], outer: Scope) -> N
         if named and any(re.search(language.starts, each.text) for each in itertools.chain(sources, further)):
             for each in named:
                 gate_code(each, language, scope.inner())
-        return []
 
     visit((source.text, source.path, name), source, arguments, outer, search)
 
@@ -3052,7 +2979,7 @@ def gate_past_limit(text: str, reason: str, scope: Scope, is_unsearched: bool) -
     names_folder = any(f"{os.path.basename(base)}/{HOOK}" in text for base in OWN_FOLDERS.values())
     touches_consent = names_folder or any(call[0] in HOOK_NAMES for call in calls)
     if touches_consent or is_unsearched or (calls if scope.place else scope.programs.named_in(text)):
-        (inner := scope.inner()).doubt = reason
+        inner = scope.inner(doubt=reason)
         scope.walk.findings.append(Finding(HOOK if touches_consent else UNREADABLE, UNREADABLE, "", inner))
 
 
