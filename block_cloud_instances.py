@@ -20,6 +20,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import fnmatch
     import functools
     import itertools
     import math
@@ -178,7 +179,8 @@ def shell_text(words: Iterable[str]) -> str:
 
 def import_for_walking() -> None:
     """The first look does without these. The walk gets them nearly free, since bashlex imports most of them."""
-    global functools, itertools, math, re
+    global fnmatch, functools, itertools, math, re
+    import fnmatch
     import functools
     import itertools
     import math
@@ -198,11 +200,7 @@ def is_glob(text: str) -> bool:
 
 
 def fits(text: str, glob: str) -> bool:
-    if text == glob or not is_glob(glob):
-        return text == glob
-    from fnmatch import fnmatchcase
-
-    return fnmatchcase(text, glob)
+    return text == glob or (is_glob(glob) and fnmatch.fnmatchcase(text, glob))
 
 
 def rewritten(text: str, rewrites: Mapping[str, str]) -> str:
@@ -571,7 +569,7 @@ def may_run_file(text: str, programs: Programs) -> bool:
     continues a line, so after the first of them every word counts.
     """
     anywhere = "\\\n" in text
-    data = unquoted(text.replace(UNKNOWN, "$")).replace(b"\\\\", b"").replace(b"\\|", b"")  # grep's \| parts nothing.
+    data = unquoted(text.replace(UNKNOWN, "")).replace(b"\\\\", b"").replace(b"\\|", b"")  # grep's \| parts nothing.
     data = data.replace(b"`", b" $\n").replace(b"=", b"= ").replace(b"<", b"< ").replace(b">", b"> ")
     crude = data.translate(CRUDE_BREAKS, b"\\").decode()
     harmless: set[str] = set()
@@ -1439,8 +1437,9 @@ def visit(code: object, source: Place | None, words: list[str], scope: Scope, st
     if not done or (done.is_outdated(done.start) and code not in scope.callers):
         done = walk.visits[key] = inner
         step(inner)
-        scope.sure_functions, inner.output = inner.sure_functions, unique(inner.output)
-    scope.output += done.output
+        scope.sure_functions = inner.sure_functions
+        inner.start = len(walk.changes) if source else inner.start  # Only a function keeps its state between calls.
+    scope.output += unique(done.output)
     scope.used |= done.used
     scope.folders = scope.folders if code in scope.callers else done.folders
 
@@ -1749,6 +1748,11 @@ def walk_function_body(function: Segment, scope: Scope) -> None:
 def walk_command(command: Segment, scope: Scope) -> None:
     """Walk a simple command, once for each list of words that it may expand to."""
     first = command.words[0][0] if command.words and command.words[0] else ""
+    if scope.place and first in scope.programs.data["idle"] and first not in scope.functions:
+        for part in itertools.chain(*command.words):  # It does nothing, but its substitutions may.
+            if isinstance(part, Expansion) and (part.body or part.operand or part.index):
+                expand(part, scope)
+        return
     scope.feeds_shell = first in ("eval", "sh", "bash", "zsh", "ssh")
     choices = [fields_of(word, scope) for word in command.words]
     if first in scope.programs.data["data_only"] and first not in scope.programs.data["copiers"]:
@@ -1783,8 +1787,7 @@ def walk_unreadable(segment: Segment, scope: Scope) -> None:
     if segment.name != BAD_SYNTAX:
         return gate_past_limit(text, segment.name, scope, len(text.encode()) >= MAX_FILE_BYTES - SNIFFED_BYTES)
     plain = re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", text))
-    calls = written_calls(text, scope.programs) if scope.programs.named_in(text) else []
-    for words in [piece.split() for piece in re.split(r"[;&|(){}`\n]", plain)] + calls:
+    for words in [piece.split() for piece in re.split(r"[;&|(){}`\n]", plain)] + written_calls(text, scope.programs):
         invoke([word for word in words if word not in HELP_WORDS | KEYWORDS], inner)
 
 
@@ -2464,7 +2467,7 @@ class Outline:
         goal = self.aliases.get(goal, goal)
         names = [goal] if goal in self.tasks else []
         if not names and goal.strip(UNKNOWN) and "*" in (glob := as_glob(goal)):
-            names = [name for name in self.tasks if name.endswith(glob.rpartition("*")[2]) and fits(name, glob)]
+            names = fnmatch.filter(self.tasks, glob)
         if goal and not any(each.run for name in names for each in self.tasks[name]):
             patterns = self.patterns.items()
             names += [name for name, ends in patterns if goal.endswith(ends[-1]) and goal.startswith(ends[0])]
@@ -2604,7 +2607,6 @@ def split_arguments(text: str) -> list[str]:
 # Tasks. Takes a launch whose row runs tasks (`walk_runner`), and hands the lines of those that it reaches back to the
 # walk. No runner is ever asked.
 
-AUTOMATIC = "@*<"  # The variables for a task's goal, its stem and its first need.
 PARAMETER = rf"([+*]?)\$?([\w-]+)(?: *= *({STRING}|`[^`]*`|[\w-]*\(.*?\)+|\S+))?"  # Takes all; name; default.
 
 
@@ -2683,15 +2685,17 @@ def walk_goal(outline: Outline, call: list[str], inherited: Bindings, scope: Sco
     """Walk the tasks that a call asks for. The call is a goal and its arguments."""
     is_in_module = outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks
     goal, *arguments = [":".join(call[:2]), *call[2:]] if is_in_module else call
-    if (key := (namespace, *call, repr(inherited))) in scope.goals:
+    given = {name: values for name, values in outline.variables.given.items() if name in outline.scope.used}
+    pairs = [(name, value) for name, values in (inherited | given).items() for value in values]
+    variables = repr([pair for pair in pairs if PLAIN_WORD.issuperset(pair[1]) or essentials(pair[1], scope)])
+    if (key := (namespace, *call, variables)) in scope.goals:
         return
     scope.goals.add(key)
     for name in outline.names_of(namespace + goal) or (outline.names_of(goal.lstrip(":")) if namespace else []):
-        task, place = Task(outline, name, inherited), outline.tasks[name][0].place
-        given = {each: values for each, values in outline.variables.given.items() if each in outline.scope.used}
-        code, inner = (place.path, name), scope.inner(task_variables=repr((given, inherited)))
+        code = tuple(outline.tasks[name])  # Targets that share all their rules are one code.
         if name not in outline.patterns or scope.callers[-1:] != (code,):  # No pattern makes what it needs itself.
-            visit(code, place, [goal if name in outline.patterns else name, *arguments], inner, task.walk)
+            words, task = [goal if name in outline.patterns else name, *arguments], Task(outline, name, inherited)
+            visit(code, code[0].place, words, scope.inner(task_variables=variables), task.walk)
 
 
 class Task:
@@ -2700,7 +2704,6 @@ class Task:
     def __init__(self, outline: Outline, name: str, inherited: Bindings) -> None:
         self.outline, self.name, self.statements, self.own = outline, name, outline.tasks[name], dict(inherited)
         self.format, self.variables, self.header = outline.format, outline.variables, self.statements[0]
-        self.lines = [each for each in self.statements if each.run]
 
     def walk(self, outer: Scope) -> None:
         scope, call = outer.spawn(), outer.arguments[0].split(BREAK)
@@ -2715,9 +2718,8 @@ class Task:
         self.walk_needs(stem, scope)
         if rest:
             walk_goal(self.outline, rest, {}, scope)
-        if self.lines:  # Many targets may share their lines.
-            words = [self.bound[name][0] for name in AUTOMATIC] + arguments
-            visit(self.lines[0], None, words, scope, self.walk_lines)
+        # A script gets the task's variables as the shell's, so it need not be walked for each task.
+        self.walk_lines(arguments, scope.inner(arguments=[BREAK.join(arguments)], task_variables=""))
 
     def stem_of(self, goal: str) -> str:
         """What the wildcard in the task's name stands for."""
@@ -2751,21 +2753,18 @@ class Task:
             for arguments in combinations(choices, UNKNOWN):
                 walk_goal(self.outline, [first, *arguments], passed, scope, self.header.prefix)
 
-    def walk_lines(self, scope: Scope) -> None:
+    def walk_lines(self, arguments: list[str], scope: Scope) -> None:
         """Each line is a text of its own, so one that cannot be read hides no other."""
-        format, header, arguments = self.format, self.header, scope.arguments[0].split(BREAK)[len(AUTOMATIC) :]
-        if scope.arguments == [ANY_WORDS]:
-            arguments, self.bound = [ANY_WORDS], self.bound | {name: [UNKNOWN] for name in AUTOMATIC}
+        format, header, lines = self.format, self.header, [each for each in self.statements if each.run]
         scope.folders = unique([header.home, os.path.dirname(header.place.path) if header.prefix else header.home])
-        scope.arguments, scope.folders_met[header.home] = [BREAK.join(arguments)], None
-        scope.task_variables = ""  # A script gets them as shell variables, so it need not be walked for each task.
+        scope.folders_met[header.home] = None
         for folder in self.filled("folder")[-1:]:
             change_folder(folder, scope)
-        for line in self.lines:
+        for line in lines:
             self.variables.scope.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
             texts = self.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound, is_line=True)
             texts = [text for text in texts if arguments_that_count((self, line), parts_of(text), scope) != [ANY_WORDS]]
-            ending = shell_text(arguments) if format.arguments == "appended" and line is self.lines[-1] else ""
+            ending = shell_text(arguments) if format.arguments == "appended" and line is lines[-1] else ""
             runs = scope.dry_format != format.name or (format.even_dry and re.search(format.even_dry, line.run))
             for text in texts if runs else ():
                 self.walk_line(text, ending, line.place, scope)
@@ -2809,9 +2808,10 @@ def calls_among(words: list[str], programs: Programs) -> Iterator[list[str]]:
 
 def written_calls(text: str, programs: Programs) -> list[list[str]]:
     """The calls that stand anywhere in a text. With quotes gone, nothing tells whose a help flag is, so none counts."""
+    if not programs.named_in(text):
+        return []
     text = text.replace("\\\n", " ").replace("\\n", "\n").replace("\\", "").translate(TEXT_BREAKS)
-    names = "|".join(name.replace(".", r"\.") for name in programs.gated)
-    lines = re.findall(rf"(?i)(?<![\w.-])(?:{names})\b.*", text) if programs.named_in(text) else []
+    lines = re.findall(rf"(?i)(?<![\w.-])(?:{'|'.join(map(re.escape, programs.gated))})\b.*", text)
     rows = [[word for word in line.split() if word not in HELP_WORDS] for line in lines]
     return [call for words in rows for call in calls_among(words, programs)]
 
