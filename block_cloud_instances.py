@@ -55,7 +55,7 @@ LIBRARY_BYTES = 32 * 1024  # In a larger script only one does, or each function 
 MAX_VALUES = 16  # That a variable keeps whole, and that are tried in every combination in one command.
 MAX_WORD_VALUES = 64  # The same within one word, which costs less.
 MAX_GLOB_SCRIPTS = 32  # That one glob matches and that are all walked.
-MAX_GLOB_DEPTH = 4  # Of the folders that find and ** cross. A search of all depths can take minutes.
+MAX_GLOB_DEPTH = 4  # Of the folders that find and ** cross. A search of all depths can take a minute.
 MAX_LIST_BYTES = 2048  # Of a list of files that is filled into a task's line whole.
 LEADING_WORDS = 3  # That follow a program's name and say what it does.
 SNIFFED_BYTES = 256  # Enough to hold a #! line, or to tell a program from text.
@@ -316,7 +316,7 @@ def words_as_text(words: Any) -> str:
 # programs.json. Takes the shipped file and the operator's additions, and gives `Programs`. A row's keys are the fields
 # of `Provider`, `Launcher`, `TaskFormat` or `Language`, and a field's value here is its default.
 
-# What an option of a launcher may be for. The README describes the first few.
+# What an option of a launcher may be for. The README describes those without a comment.
 VALUE_ROLES = (
     *("value", "text", "folder"),
     *("code", "file", "module"),  # Takes code of the row's language; a file of code or tasks; a Python module.
@@ -613,6 +613,7 @@ def reads_files(row: Launcher) -> bool:
 
 PADDING = "\n\n"  # Follows every text, so that looking ahead, even past a last backslash, stays inside it.
 REDIRECTIONS = {"<", ">", ">>", "<<", "<<-", "<<<", "<&", ">&", "<>", ">|", "&>", "&>>"}
+GROUP_CLOSERS = {"{": "}", "(": ")", "do": "done"}
 ARM_ENDS = (";;", ";&", ";;&", "esac")
 OPERATORS = {"", "\n", ";", "&", "&&", "||", "|", "|&", "(", ")", ";;", ";&", ";;&", *REDIRECTIONS}
 CLOSING_WORDS = {"then", "elif", "else", "fi", "do", "done", "esac", "}"}
@@ -654,9 +655,9 @@ class Expansion:
 class Segment:
     """A simple command, or a construct that holds more of them in its body. SEGMENT_WALKERS lists the kinds."""
 
-    def __init__(self, kind: str, body: list[Segment] | None = None, name: str = "") -> None:
-        self.kind, self.body, self.name = kind, body or [], name
-        self.words: list[Word] = []  # Of a command; or a loop's items, a case's subject, an arm's patterns.
+    def __init__(self, kind: str, body: Iterable[Segment] = (), name: str = "", words: Iterable[Word] = ()) -> None:
+        self.kind, self.body, self.name = kind, list(body), name
+        self.words = list(words)  # Of a command; or a loop's items, a case's subject, an arm's patterns.
         self.assignments: list[tuple[Word, list[Word] | None]] = []  # NAME=VALUE, and the elements of an array.
         self.redirections: list[tuple[str, str, Word]] = []  # A descriptor, an operator and its target.
         self.condition: list[Segment] = []  # Of an arm of an if.
@@ -723,8 +724,8 @@ def read_heredoc(body: str, depth: int, place: Place | None) -> Word:
 
 
 def unreadable(text: str, reason: str, place: Place | None) -> Segment:
-    segment = Segment("unreadable", name=reason)
-    segment.words, segment.place = [[text]], place
+    segment = Segment("unreadable", name=reason, words=[[text]])
+    segment.place = place
     return segment
 
 
@@ -955,25 +956,22 @@ class Reader:
         self.expect(opener)
         return Segment(kind, self.sequence(*closers))
 
-    def group(self) -> Segment:
-        segment = self.block("group", "{", "}")
-        self.expect("}")
+    def group(self, kind: str = "group") -> Segment:
+        """The commands between the opener that comes next and its closer."""
+        opener = self.expect(*GROUP_CLOSERS)
+        segment = Segment(kind, self.sequence(GROUP_CLOSERS[opener]))
+        self.expect(GROUP_CLOSERS[opener])
         return segment
 
     def parentheses(self) -> Segment:
         """A subshell, or the arithmetic of (( ))."""
         if found := self.arithmetic(self.start + 1):
-            segment = Segment("command")
-            segment.words += [[":"], found[0]]
             self.seek(found[1])
-            return segment
-        segment = self.block("subshell", "(", ")")
-        self.expect(")")
-        return segment
+            return Segment("command", words=[[":"], found[0]])
+        return self.group("subshell")
 
     def test(self) -> Segment:
-        segment = Segment("command")
-        segment.words.append([self.expect("[[")])
+        segment = Segment("command", words=[[self.expect("[[")]])
         while not self.accept("]]"):
             if self.accept("=~"):
                 at = self.end
@@ -995,9 +993,7 @@ class Reader:
         return segment
 
     def while_loop(self) -> Segment:
-        segment = self.block("loop", self.peek(), "do")
-        segment.body += self.loop_body()
-        return segment
+        return Segment("loop", [self.block("group", self.peek(), "do"), self.group()])
 
     def for_loop(self) -> Segment:
         self.expect("for", "select")
@@ -1014,20 +1010,12 @@ class Reader:
                 segment.words.append(self.word())
         self.accept(";")
         self.skip_newlines()
-        segment.body += self.loop_body()
+        segment.body.append(self.group())
         return segment
-
-    def loop_body(self) -> list[Segment]:
-        if self.peek() == "{":
-            return self.group().body
-        body = self.block("group", "do", "done").body
-        self.expect("done")
-        return body
 
     def case(self) -> Segment:
         self.expect("case")
-        segment = Segment("choice")
-        segment.words.append(self.word())
+        segment = Segment("choice", words=[self.word()])
         self.skip_newlines()
         self.expect("in")
         self.skip_newlines()
@@ -1420,28 +1408,33 @@ def is_exempt(path: str, words: list[str], scope: Scope) -> bool:
 
 def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Callable[[Scope], None]) -> None:
     """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before."""
-    walk = scope.walk
-    inner = scope.inner(callers=(*scope.callers, code), output=[], used=set(), start=len(walk.changes))
-    if source and source.path:
-        if is_exempt(source.path, words, scope):
-            return
-        inner.place = source
-        inner.entry = scope.entry or [source.path, *(word for word in words[:1] if UNKNOWN not in word)]
-    if len(scope.callers) >= MAX_CALL_DEPTH:
-        raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
-    inner.arguments = [BREAK.join(arguments_that_count(code, words, scope))]
+    if source and is_exempt(source.path, words, scope):
+        return
+    walk, is_recursive = scope.walk, code in scope.callers
+    arguments = BREAK.join(arguments_that_count(code, words, scope))
     setting = (scope.dry_format, scope.task_variables, *scope.folders, *sorted({*essentials_of(scope.input, scope)}))
-    key = (code, *inner.arguments, setting)
-    key = key[:-1] if code in scope.callers and key not in walk.visits else key  # A recursion must come to an end.
+    is_endless = is_recursive and (code, arguments, setting) not in walk.visits  # Each round may have a new setting.
+    key = (code, arguments, None if is_endless else setting)
     done = walk.visits.get(key)
-    if not done or (done.is_outdated(done.start) and code not in scope.callers):
-        done = walk.visits[key] = inner
-        step(inner)
-        scope.sure_functions = inner.sure_functions
-        inner.start = len(walk.changes) if source else inner.start  # Only a function keeps its state between calls.
+    if not done or (done.is_outdated(done.start) and not is_recursive):
+        done = walk.visits[key] = callee_scope(code, source, words, scope)
+        done.arguments = [arguments]
+        step(done)
+        scope.sure_functions = done.sure_functions
+        done.start = len(walk.changes) if source else done.start  # Only a function keeps its state between calls.
     scope.output += unique(done.output)
     scope.used |= done.used
-    scope.folders = scope.folders if code in scope.callers else done.folders
+    scope.folders = scope.folders if is_recursive else done.folders
+
+
+def callee_scope(code: object, source: Place | None, words: list[str], scope: Scope) -> Scope:
+    if len(scope.callers) >= MAX_CALL_DEPTH:
+        raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
+    inner = scope.inner(callers=(*scope.callers, code), output=[], used=set(), start=len(scope.walk.changes))
+    if source and source.path:
+        inner.place = source
+        inner.entry = scope.entry or [source.path, *(word for word in words[:1] if UNKNOWN not in word)]
+    return inner
 
 
 def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[str]:
@@ -1633,7 +1626,8 @@ def walk_body(segments: list[Segment], scope: Scope) -> None:
         SEGMENT_WALKERS[segment.kind](segment, scope)
         for target in sinks:
             write_to(target, scope.output, scope)
-        scope.input, scope.output = scope.input if segment.words == [["exec"]] else outer_input, outer_output
+        scope.output = outer_output
+        scope.input = scope.input if segment.words == [["exec"]] else outer_input
 
 
 def redirect(descriptor: str, operator: str, target: Word, scope: Scope) -> list[str]:
@@ -1741,18 +1735,16 @@ def walk_function(name: str, arguments: list[str], scope: Scope) -> None:
 
 def walk_function_body(function: Segment, scope: Scope) -> None:
     scope.frames = [*scope.frames, {}]
-    (walk_body if scope.place else walk_aside)(function.body, scope)
+    walk = walk_body if scope.place else walk_aside  # In the command itself, it is walked even if nothing calls it.
+    walk(function.body, scope)
     scope.used.difference_update(scope.frames[-1])
 
 
 def walk_command(command: Segment, scope: Scope) -> None:
     """Walk a simple command, once for each list of words that it may expand to."""
-    first = command.words[0][0] if command.words and command.words[0] else ""
-    if scope.place and first in scope.programs.data["idle"] and first not in scope.functions:
-        for part in itertools.chain(*command.words):  # It does nothing, but its substitutions may.
-            if isinstance(part, Expansion) and (part.body or part.operand or part.index):
-                expand(part, scope)
-        return
+    first = command.words[0][0] if command.words and len(command.words[0]) == 1 else ""
+    if scope.place and first in scope.programs.data["idle"] and not (first in scope.functions or command.assignments):
+        return walk_substitutions(command.words, scope)
     scope.feeds_shell = first in ("eval", "sh", "bash", "zsh", "ssh")
     choices = [fields_of(word, scope) for word in command.words]
     if first in scope.programs.data["data_only"] and first not in scope.programs.data["copiers"]:
@@ -1766,6 +1758,13 @@ def walk_command(command: Segment, scope: Scope) -> None:
         scope.join([invoke(words_of(command, variant, scope), scope.inner()) for variant in variants])
     for name in names if command.words and first not in DECLARATIONS else ():  # They held for this command alone.
         scope.assign(name, scope.usual(name, ""))
+
+
+def walk_substitutions(words: list[Word], scope: Scope) -> None:
+    """All that a test can do. A third of a script's commands are tests, so their plain variables stay unread."""
+    for part in itertools.chain(*words):
+        if isinstance(part, Expansion) and (part.body or part.operand or part.index):
+            expand(part, scope)
 
 
 def invoke(words: list[str], scope: Scope) -> Scope:
@@ -1876,7 +1875,8 @@ def parameter_values(expansion: Expansion, edit: str, scope: Scope) -> list[str]
         return any_part(others, scope) if "[" in edit else [value for other in others for value in scope.values(other)]
     if name in ("@", "*") or expansion.index in (["@"], ["*"]):
         values = scope.arguments if name in ("@", "*") else scope.values(name)
-        values = shifted(values, UNKNOWN, scope) if edit else values
+        count = str(int(edit[1:]) - 1) if name in ("@", "*") and edit[1:].isdecimal() else UNKNOWN
+        values = shifted(values, count, scope) if edit else values
         return values if expansion.is_list() else [value.replace(BREAK, " ") for value in values]
     if name in ("0", "BASH_SOURCE"):
         values = [scope.place.path] if scope.place and name != "0" else [scope.script]
@@ -2055,10 +2055,12 @@ class Tool:
         return self.scope.input
 
     def find(self) -> Output:
-        """What find prints for -name, or else for -type f, as a glob."""
+        """What find prints for -name, or else for -type f, as a glob. A search of the system would take too long."""
         names = values_after(("-name", "-iname"), self.arguments) or (["*"] if "f" in self.operands else [])
         top = self.arguments[0] if self.arguments[:1] == self.operands[:1] != [] else "."
-        return [os.path.join(top, "**", name) + "\n" for name in names]
+        path = paths_of(top, self.scope)[0]
+        is_system = path not in self.scope.folders_met and (path.count("/") < 2 or path == os.path.expanduser("~"))
+        return [(UNKNOWN + "/" + name if is_system else os.path.join(top, "**", name)) + "\n" for name in names]
 
 
 def change_folder(target: str, scope: Scope) -> None:
@@ -2189,7 +2191,6 @@ class Launch:
         """The launch once xargs, parallel or find has handed its command one line."""
         words, mark = self.words, self.last("placeholder") or "{}"
         as_text = self.row.runs == "text" and "command" not in self.options
-        item = shell_text([item]) if as_text and words and not words[0].startswith(mark) else item
         if any(mark in word for word in words):
             words = [word.replace(mark, item) for word in words]
         elif (words or as_text) and self.row.items == "input":  # find needs its mark.
@@ -2493,8 +2494,10 @@ class Variables:
         self.definitions[definition.name].append(definition)
         self.filled.pop(definition.name, None)
         if (definition.eager or definition.exported) and definition.name not in self.given:
-            used, self.scope.used = self.scope.used, self.scope.used if definition.name else set()
-            self.fixed[definition], self.scope.used = self.define(definition, {}), used  # A condition chooses nothing.
+            outer = self.scope
+            self.scope = outer if definition.name else outer.inner(used=set())  # A condition chooses nothing.
+            self.fixed[definition] = self.define(definition, {})
+            self.scope = outer
             if definition.exported:
                 self.scope.assign(definition.name, self.fixed[definition])
 
@@ -2539,7 +2542,8 @@ class Variables:
         outer_place, self.scope.place = self.scope.place, definition.place
         text = "{{" + definition.expression + "}}" if definition.expression else definition.value.replace("\\\n", " ")
         values = self.fill(definition.command or text.strip(), bound)
-        values, self.scope.place = self.substitute(values) if definition.command else values, outer_place
+        values = self.substitute(values) if definition.command else values
+        self.scope.place = outer_place
         return values
 
     def substitute(self, commands: list[str]) -> list[str]:
@@ -2626,14 +2630,21 @@ def walk_runner(launch: Launch, scope: Scope) -> None:
     wanted = launch.options.get("workspace") or (["*"] if "workspaces" in launch.options else [])
     folders = workspace_folders(wanted, scope) if wanted else scope.folders
     outlines = [outline_of(launch, given, folder) for folder in folders]
-    for outline, call in itertools.product(outlines, calls):
-        variables, outer_given = outline.variables, outline.variables.given  # A run may lie within another.
-        variables.given, variables.filled = given, {}
-        walk_goal(outline, call, {}, scope.inner(folders=outline.scope.folders, goals=set()))
-        variables.given, variables.filled = outer_given, {}
-    is_script = row.format != "package.json" or any(each.names_of(calls[0][0]) for each in outlines)
-    if launch.words and row.operands != "any" and not is_script:
+    for outline in outlines:
+        walk_run(outline, calls, given, scope.inner(folders=outline.scope.folders, goals=set()))
+    is_task = row.format != "package.json" or any(each.names_of(calls[0][0]) for each in outlines)
+    if launch.words and row.operands != "any" and not is_task:
         launch.as_words()
+
+
+def walk_run(outline: Outline, calls: list[list[str]], given: Bindings, scope: Scope) -> None:
+    """One run of a runner, which may lie within another of the same outline."""
+    variables, outer_given = outline.variables, outline.variables.given
+    variables.given, variables.filled = given, {}
+    for call in calls:
+        walk_goal(outline, call, {}, scope)
+    variables.given, variables.filled = outer_given, {}
+    scope.used.update(outline.read_with)
 
 
 def export(variables: Bindings, scope: Scope) -> None:
@@ -2644,29 +2655,34 @@ def export(variables: Bindings, scope: Scope) -> None:
 
 
 def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
-    """Read the files that the options name, or else those that the runner finds from its working directory."""
-    walk, options = launch.scope.walk, launch.options
-    key = (launch.row.format, folder, *options.get("file", ()), launch.scope.dry_format, *launch.scope.input)
-    known = walk.outlines.get(key)
-    is_same = known and all(given.get(name) == values for name, values in known.read_with.items())
-    if known and is_same and known.read_with.keys().isdisjoint(walk.changes[known.scope.start :]):
-        known.scope.frames = launch.scope.frames
-        return known
+    """A runner that calls itself reads its files again only if something that it used in reading has changed."""
+    walk, name = launch.scope.walk, launch.row.format
     scope = launch.scope.inner(folders=[folder], used=set(), start=len(walk.changes))
-    format = TaskFormat(launch.row.format, scope.programs.data["task_formats"][launch.row.format])
-    outline = walk.outlines[key] = Outline(format, given, scope)
+    key = (name, folder, *launch.options.get("file", ()), scope.dry_format, *scope.input)
+    outline = walk.outlines.get(key)
+    is_same = outline and all(given.get(each) == values for each, values in outline.read_with.items())
+    if outline and is_same and outline.read_with.keys().isdisjoint(walk.changes[outline.scope.start :]):
+        outline.scope.frames, outline.scope.entry = scope.frames, scope.entry
+        return outline
+    outline = walk.outlines[key] = Outline(TaskFormat(name, scope.programs.data["task_formats"][name]), given, scope)
+    include_files(outline, launch.options)
+    outline.read_with = {each: given.get(each) for each in scope.used}
+    return outline
+
+
+def include_files(outline: Outline, options: Bindings) -> None:
+    """Read the files that the options name, or else those that the runner finds from its working directory."""
+    scope, search, folder = outline.scope, outline.format.search, outline.scope.folders[0]
     for word, path in [(word, paths_of(word, scope)[0]) for word in options.get("file", ())]:
-        if format.search != "here" and word != "-" and "folder" not in options:
+        if search != "here" and word != "-" and "folder" not in options:
             scope.folders = [path if os.path.isdir(path) else os.path.dirname(path)]
         outline.include(word if word == "-" else path, scope.folders[0])
-    for above in [] if "file" in options else [folder] if format.search == "here" else folders_above(folder):
-        paths, scope.folders = [os.path.join(above, name) for name in format.files], [above]
+    for above in [] if "file" in options else [folder] if search == "here" else folders_above(folder):
+        paths, scope.folders = [os.path.join(above, name) for name in outline.format.files], [above]
         for path in paths:
             outline.include(path, above)
-        if format.search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
+        if search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
             break
-    outline.read_with = {name: given.get(name) for name in scope.used}
-    return outline
 
 
 def workspace_folders(wanted: list[str], scope: Scope) -> Iterator[str]:
@@ -2685,23 +2701,32 @@ def walk_goal(outline: Outline, call: list[str], inherited: Bindings, scope: Sco
     """Walk the tasks that a call asks for. The call is a goal and its arguments."""
     is_in_module = outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks
     goal, *arguments = [":".join(call[:2]), *call[2:]] if is_in_module else call
-    given = {name: values for name, values in outline.variables.given.items() if name in outline.scope.used}
-    pairs = [(name, value) for name, values in (inherited | given).items() for value in values]
-    variables = repr([pair for pair in pairs if PLAIN_WORD.issuperset(pair[1]) or essentials(pair[1], scope)])
+    variables = variables_that_count(outline, inherited)
     if (key := (namespace, *call, variables)) in scope.goals:
         return
     scope.goals.add(key)
     for name in outline.names_of(namespace + goal) or (outline.names_of(goal.lstrip(":")) if namespace else []):
         code = tuple(outline.tasks[name])  # Targets that share all their rules are one code.
         if name not in outline.patterns or scope.callers[-1:] != (code,):  # No pattern makes what it needs itself.
-            words, task = [goal if name in outline.patterns else name, *arguments], Task(outline, name, inherited)
+            words = [goal if name in outline.patterns else name, *arguments]
+            task = Task(outline, name, inherited, scope.entry)
             visit(code, code[0].place, words, scope.inner(task_variables=variables), task.walk)
+
+
+def variables_that_count(outline: Outline, inherited: Bindings) -> str:
+    """What sets one call of a task apart: plain words and essentials, in variables that any task has used."""
+    scope, variables = outline.scope, inherited | outline.variables.given
+    pairs = [
+        (name, value) for name in variables if name in scope.used or name in inherited for value in variables[name]
+    ]
+    return repr([(name, value) for name, value in pairs if PLAIN_WORD.issuperset(value) or essentials(value, scope)])
 
 
 class Task:
     """One call of a task."""
 
-    def __init__(self, outline: Outline, name: str, inherited: Bindings) -> None:
+    def __init__(self, outline: Outline, name: str, inherited: Bindings, entry: list[str]) -> None:
+        self.entry = entry  # That of its run, so that a task that it needs can be exempt by itself.
         self.outline, self.name, self.statements, self.own = outline, name, outline.tasks[name], dict(inherited)
         self.format, self.variables, self.header = outline.format, outline.variables, self.statements[0]
 
@@ -2715,9 +2740,9 @@ class Task:
             values = unique(self.own.get(each.name, []) + self.variables.define(each, self.bound))
             self.own[each.name] = self.bound[each.name] = values
         export(self.own, scope)
-        self.walk_needs(stem, scope)
+        self.walk_needs(stem, scope.inner(entry=self.entry))
         if rest:
-            walk_goal(self.outline, rest, {}, scope)
+            walk_goal(self.outline, rest, {}, scope.inner(entry=self.entry))
         # A script gets the task's variables as the shell's, so it need not be walked for each task.
         self.walk_lines(arguments, scope.inner(arguments=[BREAK.join(arguments)], task_variables=""))
 

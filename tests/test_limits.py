@@ -123,6 +123,14 @@ def test_linked_script_finds_the_neighbour_of_its_target(hook):
     assert hook.refusal("./go", cwd=hook.home).startswith(FIRST_LINE)
 
 
+def test_find_crosses_four_folders_and_no_loop_of_links_delays_it(hook):
+    project = write(hook.home / "shop/a/b/c/d/up.sh", CALL).parents[4]
+    for name in ("here", "again", "once-more"):
+        (project / name).symlink_to(".")
+    assert hook.refusal("find . -name up.sh -exec sh {} +", cwd=project).startswith(FIRST_LINE)
+    assert hook.refusal("find . -name down.sh -exec sh {} +", cwd=project) == ""
+
+
 @pytest.mark.parametrize("last", ["echo a aws", "./run.sh"])
 def test_deadline_refuses_whatever_the_command_names(hook, last):
     endless = "sudo --unknown " * 31  # Each of these can be read in two ways.

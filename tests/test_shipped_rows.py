@@ -15,7 +15,7 @@ ROW_TYPES = {
     "task_formats": hook.TaskFormat,
     "languages": hook.Language,
 }
-LISTS = (*hook.ADDABLE_LISTS, "exempt", "copiers", "folder_makers", "foreign_folders")
+LISTS = (*hook.ADDABLE_LISTS, "exempt", "copiers", "folder_makers", "foreign_folders", "idle")
 PATTERNS = ("runs_text", "messages", "starters")
 PATTERN_FIELDS = (
     *("rewrites", "statement", "meanings", "reference", "even_dry", "file_needs"),

@@ -96,6 +96,14 @@ def test_refusal_names_file_and_line(hook, copy_of, topic, command, path, text):
     assert hook.refusal(command, cwd=project).splitlines()[1] == f"Found in {path}, line {line}."
 
 
+def test_line_is_the_calls_and_not_that_of_a_variable_in_it(hook):
+    write(
+        hook.home / "Makefile",
+        "ZONE = a\nNAMES = $(shell gcloud compute disks list --zone $(ZONE))\nup:\n\tls $(NAMES)\n",
+    )
+    assert hook.refusal("make up", cwd=hook.home).splitlines()[1] == "Found in Makefile, line 2."
+
+
 def test_makefile_of_thousands_of_rules(hook):
     rules = [f"OBJECTS += part{n}.o\npart{n}.o: part{n}.c\n\t$(CC) $(FLAGS) -c $< -o $@\n" for n in range(1400)]
     write(hook.home / "Makefile", "".join([*rules, f"test: $(OBJECTS)\n\t./check $(OBJECTS)\nup: test\n\t{CALL}\n"]))
