@@ -2771,11 +2771,12 @@ class Task:
         pattern = r"\w+" if self.format.language else r"\([^)]*\)|[^\s()]+"
         needs = re.findall(pattern, " ".join(self.filled("needs")).replace("%", stem))
         self.bound.update({"<": needs[:1] or [""], "^": [" ".join(needs)]})
-        passed = {} if self.format.arguments == "parameters" else self.own
+        has_parameters = self.format.arguments == "parameters"  # Their values are expressions, and a task's own.
+        passed = {} if has_parameters else self.own
         for need in unique(needs + self.filled("call")):
             first, *words = re.findall(r""""[^"]*"|'[^']*'|[^\s()]+""", need) or [UNKNOWN]
             choices = [self.variables.evaluate_expression(word, self.bound) for word in words]
-            for arguments in combinations(choices, UNKNOWN):
+            for arguments in combinations(choices, UNKNOWN) if has_parameters else [map(string_value, words)]:
                 walk_goal(self.outline, [first, *arguments], passed, scope, self.header.prefix)
 
     def walk_lines(self, arguments: list[str], scope: Scope) -> None:
