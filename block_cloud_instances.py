@@ -1205,8 +1205,8 @@ class Walk:
         self.sent: list[tuple[str, str]] = []  # Each local path that is copied to another machine, and its name there.
         self.visits: dict[object, Scope] = {}  # Where each walk of a function, a script or a task ended.
         self.outlines: dict[object, Outline] = {}
-        self.subjects: set[str] = set()  # The variables by which branches were skipped.
-        self.task_callers: set[object] = set()  # For such code, any plain word may be a task.
+        self.selectors: set[str] = set()  # Variables that chose a branch or were handed on: each plain value counts.
+        self.dispatchers: set[object] = set()  # Code in which any plain word may choose a task or a branch.
         self.facts: dict[str, set[object]] = {}  # For each variable, function or path in use, what was put there since.
         self.changes: list[str] = []  # Those of them that got a new fact, in order.
         self.known: dict[object, Any] = {}
@@ -1295,8 +1295,8 @@ class Scope:
         values = frame[name] = unique(every) if keeps_all else capped(every, self)
         if frame is self.frames[0]:
             self.walk.last_values[name] = values
-            if name in self.walk.subjects:  # Once it holds more than literals, no branch is skipped.
-                self.walk.learn(name, values if self.literals.issuperset(values) else [UNKNOWN])
+            if name in self.walk.selectors or not self.place:
+                self.walk.learn(name, (each if PLAIN_WORD.issuperset(each) else UNKNOWN for each in values))
         self.walk.learn(name, essentials_of(list(values), self))
 
     def free_choices(self) -> int:
@@ -1323,8 +1323,8 @@ def is_runnable(word: str, scope: Scope) -> bool:
     if "**" in word:  # What find prints.
         return word.count("**") == 1 and any(map(os.path.isdir, paths_of(word.partition("**")[0], scope)))
     for path in paths_of(word, scope) if "/" in word and UNKNOWN not in name else ():
-        is_written = any(isinstance(piece, str) for piece in scope.walk.writes.get(path, ()))
-        if is_written or read_text(path, SNIFFED_BYTES).startswith("#!"):
+        written = "".join(piece for piece in scope.walk.writes.get(path, ()) if isinstance(piece, str))
+        if (written and worth_reading(written, programs)) or read_text(path, SNIFFED_BYTES).startswith("#!"):
             return True
     return name != "." and getattr(programs.launcher(name), "runs", "") in ("script", "task")
 
@@ -1398,6 +1398,8 @@ def variants_of(choices: list[list[list[str]]], scope: Scope) -> list[list[list[
 
 
 def concatenations(choices: list[list[str]], limit: int = MAX_WORD_VALUES) -> list[str]:
+    if sum(map(len, choices)) == len(choices):  # Nearly always, there is nothing to choose.
+        return ["".join(itertools.chain(*choices))]
     return choices[0] if len(choices) == 1 else unique(map("".join, combinations(choices, UNKNOWN, limit)))
 
 
@@ -1411,7 +1413,7 @@ def visit(code: object, source: Place | None, words: list[str], scope: Scope, st
     if source and is_exempt(source.path, words, scope):
         return
     walk, is_recursive = scope.walk, code in scope.callers
-    arguments = BREAK.join(arguments_that_count(code, words, scope))
+    arguments = BREAK.join(words) if is_new(code, words, scope) else ANY_WORDS
     setting = (scope.dry_format, scope.task_variables, *scope.folders, *sorted({*essentials_of(scope.input, scope)}))
     is_endless = is_recursive and (code, arguments, setting) not in walk.visits  # Each round may have a new setting.
     key = (code, arguments, None if is_endless else setting)
@@ -1437,8 +1439,8 @@ def callee_scope(code: object, source: Place | None, words: list[str], scope: Sc
     return inner
 
 
-def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[str]:
-    """The first few lists count, and later ones that bring something new. All other calls share one walk."""
+def is_new(code: object, words: list[str], scope: Scope) -> bool:
+    """The first few lists of arguments count, and later ones that bring something new. All others share one walk."""
     text = BREAK.join(words)
     lists, seen = scope.walk.known.setdefault((visit, code), (set(), set()))
     if text not in lists and len(lists) >= scope.free_choices():
@@ -1446,15 +1448,15 @@ def arguments_that_count(code: object, words: list[str], scope: Scope) -> list[s
         plain = [word for word in words[:MAX_VALUES] if PLAIN_WORD.issuperset(word)]
         found = essentials(text, scope) | ({text} if typed and is_exact else typed)
         found.update(word for word in words if is_exact and word.partition(" ")[0] in scope.functions)
-        found.update(plain if is_exact and code in scope.walk.task_callers else ())
+        found.update(plain if is_exact and code in scope.walk.dispatchers else ())
         found.update(word for word in plain if os.path.isdir(os.path.join(scope.folders[0], word)))
         homes = scope.folders_met if is_exact else ()
         found.update(word for word in plain[:1] for home in homes if os.path.isfile(f"{home}/{word}.sh"))
         if seen >= found:
-            return [ANY_WORDS]
+            return False
         seen |= found
     lists.add(text)
-    return words
+    return True
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -1577,7 +1579,7 @@ def write_to(word: str, output: Output, scope: Scope) -> None:
     is_file = word != "/dev/null" and name.strip(".") and (is_script or name.strip(UNKNOWN))
     for path in paths_of(word, scope) if is_file else ():
         scope.walk.writes.setdefault(path, {}).update(dict.fromkeys(output))
-        scope.walk.learn(path, essentials_of(output, scope))
+        scope.walk.learn(path, (piece.text(False) if isinstance(piece, Derived) else piece for piece in output))
 
 
 def folders_above(folder: str) -> list[str]:
@@ -1691,7 +1693,8 @@ def walk_choice(choice: Segment, scope: Scope) -> None:
 def subject_of(word: Word, scope: Scope) -> list[str]:
     values = values_of(word, scope)
     if scope.literals.issuperset(values) and UNKNOWN not in "".join(values):
-        scope.walk.subjects.update(part.name for part in word if isinstance(part, Expansion))
+        scope.walk.selectors.update(part.name for part in word if isinstance(part, Expansion))
+        scope.walk.dispatchers.update(scope.callers[-1:])
     return values
 
 
@@ -1742,14 +1745,15 @@ def walk_function_body(function: Segment, scope: Scope) -> None:
 
 def walk_command(command: Segment, scope: Scope) -> None:
     """Walk a simple command, once for each list of words that it may expand to."""
-    first = command.words[0][0] if command.words and len(command.words[0]) == 1 else ""
+    parts = command.words[0] if command.words else [""]
+    first = parts[0] if len(parts) == 1 else UNKNOWN
     if scope.place and first in scope.programs.data["idle"] and not (first in scope.functions or command.assignments):
         return walk_substitutions(command.words, scope)
     scope.feeds_shell = first in ("eval", "sh", "bash", "zsh", "ssh")
     choices = [fields_of(word, scope) for word in command.words]
     if first in scope.programs.data["data_only"] and first not in scope.programs.data["copiers"]:
         choices = [[[*itertools.chain(*each)]] for each in choices]  # It runs nothing, so one list may hold them all.
-    names = [walk_assignment(word, array, scope, first in LOCAL_DECLARATIONS) for word, array in command.assignments]
+    names = [walk_assignment(word, array, first, scope) for word, array in command.assignments]
     if not command.words:
         scope.output += [] if command.assignments else scope.input  # $(< file) prints the file.
     elif len(variants := variants_of(choices, scope)) == 1:
@@ -1762,9 +1766,10 @@ def walk_command(command: Segment, scope: Scope) -> None:
 
 def walk_substitutions(words: list[Word], scope: Scope) -> None:
     """All that a test can do. A third of a script's commands are tests, so their plain variables stay unread."""
-    for part in itertools.chain(*words):
+    for part in itertools.chain(*words[:-1]):
         if isinstance(part, Expansion) and (part.body or part.operand or part.index):
             expand(part, scope)
+    scope.frames[0]["_"] = values_of(words[-1], scope)
 
 
 def invoke(words: list[str], scope: Scope) -> Scope:
@@ -1898,8 +1903,8 @@ def shifted(values: list[str], count: str, scope: Scope) -> list[str]:
     return capped([BREAK.join(words[at:]) for words in lists for at in range(len(words), -1, -1)], scope)
 
 
-def walk_assignment(word: Word, array: list[Word] | None, scope: Scope, is_local: bool) -> str:
-    """Walk NAME=VALUE, NAME+=VALUE, NAME[KEY]=VALUE or NAME=(ARRAY), and return the name."""
+def walk_assignment(word: Word, array: list[Word] | None, program: object, scope: Scope) -> str:
+    """Walk NAME=VALUE, NAME+=VALUE, NAME[KEY]=VALUE or NAME=(ARRAY) beside a program or none. Returns the name."""
     texts = [value.replace(BREAK, " ") for value in values_of(word, scope)]
     target, values = texts[0].partition("=")[0], [text.partition("=")[2] for text in texts]
     name, _, key = target.rstrip("+]").partition("[")
@@ -1910,8 +1915,10 @@ def walk_assignment(word: Word, array: list[Word] | None, scope: Scope, is_local
     if target.endswith("+"):
         glue = "" if array is None else BREAK
         values = concatenations([[old + glue if old else "" for old in scope.values(name)], values])
-    if is_local:
+    if program in LOCAL_DECLARATIONS:
         scope.frames[-1].setdefault(name, [])
+    elif program:
+        scope.walk.selectors.add(name)
     scope.assign(name, values + any_part([key, *values], scope) if key or "]=" in values[0] else values)
     return name
 
@@ -1937,11 +1944,10 @@ def walk_program(word: str, arguments: list[str], scope: Scope) -> None:
     for source in sources:
         walk_executable(source, arguments, scope)
     printed = [] if sources else TOOLS.get(name, Tool.other)(Tool(name, arguments, scope)) or []
-    launcher = programs.launcher(name)
-    scope.output += [] if launcher and launcher.same_shell else printed
-    if launcher:
-        walk_launcher(launcher, arguments, printed, scope)
-    elif not (sources or name in TOOLS or name in scope.functions or programs.lists("data_only", [name, *arguments])):
+    if launcher := programs.launcher(name):
+        return walk_launcher(launcher, arguments, printed, scope)
+    scope.output += printed
+    if not (sources or name in TOOLS or name in scope.functions or programs.lists("data_only", [name, *arguments])):
         # A program with no row may run a call that is written out among its arguments, or a function that they name.
         gate_arguments(arguments, scope)
         for at, argument in enumerate(arguments):
@@ -2017,11 +2023,11 @@ class Tool:
             self.scope.arguments = [BREAK.join(self.arguments[first:])]
 
     def declare(self) -> None:
-        """The words that the reader took for no assignment. A function that is exported counts as reached."""
+        """The words that the reader took for no assignment. A function that -f hands on counts as reached."""
         for name, equals, value in (word.partition("=") for word in self.operands):
             if self.name in LOCAL_DECLARATIONS and "-g" not in self.arguments:
                 self.scope.frames[-1].setdefault(name, [""])
-            if self.name == "export" and "-f" in self.arguments:
+            if self.name != "alias" and "-f" in self.arguments:
                 walk_function(name, [ANY_WORDS], self.scope.inner())
             elif equals and self.name == "alias" and UNKNOWN not in name:
                 walk_text(f'true && {name}() {{ {value} "$@"\n}}', self.scope)  # In a branch, it hides no program.
@@ -2041,13 +2047,24 @@ class Tool:
         return [" ".join(words).replace("\\n", "\n").replace("\\t", "\t") + ("" if "-n" in self.arguments else "\n")]
 
     def printf(self) -> Output:
-        """It uses its template again while values are left."""
+        """What printf prints, widths aside. It uses its template again while values are left."""
         variable = "".join(self.arguments[1:2]) if self.arguments[:1] == ["-v"] else ""
         template, *values = [word for word in self.arguments[2 if variable else 0 :] if word != "--"] or [""]
-        rounds, rest = math.ceil(len(values) / (template.count("%") or 1)) or 1, iter(values)
-        text = re.sub(r"%[-+ #.\d]*[a-zA-Z]", lambda _: next(rest, ""), unescape(template) * rounds)
+        text, *pieces = re.split(r"%[-+ #.\d]*([a-zA-Z])", unescape(template).replace("%%", BREAK))
+        conversions, head = list(zip(pieces[::2], pieces[1::2])), text
+        for at in range(max(len(values), len(conversions)) if conversions else 0):
+            (letter, tail), value = conversions[at % len(conversions)], "".join(values[at : at + 1])
+            text += head if at and not at % len(conversions) else ""
+            text += {"b": unescape(value), "q": shell_text([value])}.get(letter, value) + tail
+        text = text.replace(BREAK, "%")
         self.scope.assign(variable, [text] if variable else [])
         return [] if variable else [text]
+
+    def dirname(self) -> Output:
+        """What find prints is matched first, or the folder would be any at all."""
+        paths = [path for word in self.operands for path in (paths_of(word, self.scope) if "**" in word else [word])]
+        matches = [match for path in paths for match in (matches_of(path) if "**" in path else [path])]
+        return [os.path.dirname(match) or (UNKNOWN if UNKNOWN in match else ".") for match in matches]
 
     def tee(self) -> Output:
         for word in self.operands:
@@ -2055,8 +2072,8 @@ class Tool:
         return self.scope.input
 
     def find(self) -> Output:
-        """What find prints for -name, or else for -type f, as a glob. A search of the system would take too long."""
-        names = values_after(("-name", "-iname"), self.arguments) or (["*"] if "f" in self.operands else [])
+        """What find prints for -name, or else for -type, as a glob. A search of the system would take too long."""
+        names = values_after(("-name", "-iname"), self.arguments) or (["*"] if "-type" in self.arguments else [])
         top = self.arguments[0] if self.arguments[:1] == self.operands[:1] != [] else "."
         path = paths_of(top, self.scope)[0]
         is_system = path not in self.scope.folders_met and (path.count("/") < 2 or path == os.path.expanduser("~"))
@@ -2074,12 +2091,12 @@ def change_folder(target: str, scope: Scope) -> None:
 
 TOOLS: dict[str, Callable[[Tool], Output | None]] = {
     **{method.__name__: method for method in (Tool.shift, Tool.set, Tool.echo, Tool.printf, Tool.tee, Tool.find)},
-    "dirname": lambda tool: [os.path.dirname(word) or (UNKNOWN if UNKNOWN in word else ".") for word in tool.operands],
     **dict.fromkeys((*DECLARATIONS, "alias"), Tool.declare),
     **dict.fromkeys(("read", "mapfile", "readarray", "getopts"), Tool.read),
     **dict.fromkeys(("cd", "pushd"), lambda tool: change_folder([*tool.operands, "~"][0], tool.scope)),
     "popd": lambda tool: change_folder("-", tool.scope),
     "pwd": lambda tool: list(tool.scope.folders),
+    "dirname": Tool.dirname,
     "unset": lambda tool: tool.scope.walk.unset.update(tool.operands),
     "mktemp": lambda tool: [f"/dev/null/{id(tool.scope.place) if tool.scope.place else len(tool.scope.walk.writes)}"],
 }
@@ -2099,11 +2116,12 @@ def walk_launcher(row: Launcher, arguments: list[str], printed: Output, scope: S
     feed += printed if row.items == "output" else scope.input if row.items else []
     arguments, *lists = split_at(arguments, row.item_lists)
     items = capped([*itertools.chain(*lists), *"\n".join(texts_of(feed)).split("\n")], scope)
-    scope.launchers += 1
+    scope.launchers, count = scope.launchers + 1, len(scope.output)
     for launch in (each for words in split_at(arguments, row.separators) for each in launches(row, words, {}, scope)):
         for item in list(filter(None, items)) or [UNKNOWN]:
             (launch.with_item(item) if row.items else launch).walk()
     scope.launchers -= 1
+    scope.output += [] if row.same_shell or scope.output[count:] else printed
 
 
 def split_at(words: list[str], separators: Container[str]) -> list[list[str]]:
@@ -2191,6 +2209,7 @@ class Launch:
         """The launch once xargs, parallel or find has handed its command one line."""
         words, mark = self.words, self.last("placeholder") or "{}"
         as_text = self.row.runs == "text" and "command" not in self.options
+        item = shell_text([item]) if as_text and words and not words[0].startswith(mark) else item
         if any(mark in word for word in words):
             words = [word.replace(mark, item) for word in words]
         elif (words or as_text) and self.row.items == "input":  # find needs its mark.
@@ -2331,6 +2350,8 @@ class Statement:
     include = namespace = ""  # The files that it includes, and the prefix that their tasks get.
     opens = closes = ""  # Not empty if it starts a conditional; ends one.
 
+    is_bulk = False  # No group: it belongs to so many tasks, as to a program's objects, that they are walked as one.
+
     def __init__(self, place: Place, **groups: str) -> None:
         vars(self).update(groups)
         self.place, self.home, self.prefix = place, "", ""  # The folder where its task runs, and its task's namespace.
@@ -2441,6 +2462,7 @@ class Outline:
 
     def add_to_tasks(self, statement: Statement, names: list[str]) -> None:
         self.variables.task_names.add(statement.name)
+        statement.is_bulk = len(names) > MAX_VALUES
         for name in names:
             self.tasks.setdefault(name, []).append(statement)
             if (statement.run or statement.call) and ("%" in name or "*" in name):
@@ -2493,6 +2515,8 @@ class Variables:
         self.definitions.setdefault(definition.name, [Statement(definition.place)] if may_stay_empty else [])
         self.definitions[definition.name].append(definition)
         self.filled.pop(definition.name, None)
+        if definition.exported:
+            self.scope.use(definition.name)
         if (definition.eager or definition.exported) and definition.name not in self.given:
             outer = self.scope
             self.scope = outer if definition.name else outer.inner(used=set())  # A condition chooses nothing.
@@ -2528,14 +2552,16 @@ class Variables:
         self.task_uses += 1 if name in bound or name in self.task_names else 0
         if known := self.given.get(name) or bound.get(name) or self.filled.get(name):
             return known
-        uses, tail, typed = self.task_uses, "", self.scope.walk.typed_words
-        values = [each for each in self.scope.values(name) if each in typed or essentials(each, self.scope)]
+        uses, tail, outer, walk = self.task_uses, "", self.scope.values(name), self.scope.walk
+        chosen = self.scope.frame_of(name).get(name, ()) if name in walk.selectors else walk.typed_words
+        values = [each for each in outer if each in chosen or essentials(each, self.scope)]
         built_in = [value for text in self.format.variables.get(name, ()) for value in self.fill(text, bound)]
         for definition in self.definitions.get(name, ()):
             self.filled[name] = values or [""]  # What it stands for within its own definition.
             new = self.fixed.get(definition) or self.define(definition, bound)
             values, tail = (values, " ".join([tail, *new])) if definition.appends else (values + new, tail)
-        self.filled[name] = capped([each + tail for each in values or built_in or self.scope.values(name)], self.scope)
+        values = values if name in self.definitions and values else built_in or outer
+        self.filled[name] = capped([each + tail for each in values], self.scope)
         return self.filled[name] if uses == self.task_uses else self.filled.pop(name)
 
     def define(self, definition: Statement, bound: Bindings) -> list[str]:
@@ -2626,7 +2652,7 @@ def walk_runner(launch: Launch, scope: Scope) -> None:
         calls = [[goal, *(words if row.tasks else launch.words)] for goal in goals]
     else:
         calls = [[word for word in itertools.dropwhile(is_assignment, words) if word != "--"] or [""]]
-    scope.walk.task_callers.update(scope.callers)
+    scope.walk.dispatchers.update(scope.callers)
     wanted = launch.options.get("workspace") or (["*"] if "workspaces" in launch.options else [])
     folders = workspace_folders(wanted, scope) if wanted else scope.folders
     outlines = [outline_of(launch, given, folder) for folder in folders]
@@ -2638,19 +2664,21 @@ def walk_runner(launch: Launch, scope: Scope) -> None:
 
 
 def walk_run(outline: Outline, calls: list[list[str]], given: Bindings, scope: Scope) -> None:
-    """One run of a runner, which may lie within another of the same outline."""
+    """One run of a runner, which may lie within another of the same outline. What it is given ends with it."""
     variables, outer_given = outline.variables, outline.variables.given
     variables.given, variables.filled = given, {}
+    scope.walk.changes += given
     for call in calls:
         walk_goal(outline, call, {}, scope)
     variables.given, variables.filled = outer_given, {}
-    scope.used.update(outline.read_with)
+    scope.walk.changes += given
 
 
 def export(variables: Bindings, scope: Scope) -> None:
     """The variables of a run or a task are in its shell too, where they choose branches."""
     for name, values in variables.items():
         scope.literals.update(values)
+        scope.walk.selectors.add(name)
         scope.assign(name, values)
 
 
@@ -2697,29 +2725,28 @@ def workspace_folders(wanted: list[str], scope: Scope) -> Iterator[str]:
                 yield from [folder] if any(fits(f"/{name}/", glob) for name in names[:2] for glob in globs) else []
 
 
-def walk_goal(outline: Outline, call: list[str], inherited: Bindings, scope: Scope, namespace: str = "") -> None:
+def walk_goal(outline: Outline, call: list[str], inherited: Bindings, scope: Scope, needed_by: str = "") -> None:
     """Walk the tasks that a call asks for. The call is a goal and its arguments."""
     is_in_module = outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks
     goal, *arguments = [":".join(call[:2]), *call[2:]] if is_in_module else call
+    namespace = outline.tasks[needed_by][0].prefix if needed_by else ""
     variables = variables_that_count(outline, inherited)
     if (key := (namespace, *call, variables)) in scope.goals:
         return
     scope.goals.add(key)
     for name in outline.names_of(namespace + goal) or (outline.names_of(goal.lstrip(":")) if namespace else []):
-        code = tuple(outline.tasks[name])  # Targets that share all their rules are one code.
-        if name not in outline.patterns or scope.callers[-1:] != (code,):  # No pattern makes what it needs itself.
-            words = [goal if name in outline.patterns else name, *arguments]
-            task = Task(outline, name, inherited, scope.entry)
-            visit(code, code[0].place, words, scope.inner(task_variables=variables), task.walk)
+        is_pattern, statements = name in outline.patterns, outline.tasks[name]
+        if not (is_pattern and name == needed_by):  # No pattern makes what it needs itself.
+            code = (*statements, "" if any(each.is_bulk for each in statements) else name)
+            words, task = [goal if is_pattern else name, *arguments], Task(outline, name, inherited, scope.entry)
+            visit(code, statements[0].place, words, scope.inner(task_variables=variables), task.walk)
 
 
 def variables_that_count(outline: Outline, inherited: Bindings) -> str:
-    """What sets one call of a task apart: plain words and essentials, in variables that any task has used."""
-    scope, variables = outline.scope, inherited | outline.variables.given
-    pairs = [
-        (name, value) for name in variables if name in scope.used or name in inherited for value in variables[name]
-    ]
-    return repr([(name, value) for name, value in pairs if PLAIN_WORD.issuperset(value) or essentials(value, scope)])
+    """What sets one call of a task apart: the run's variables that are in use, and its own but for lists of flags."""
+    given = {name: values for name, values in outline.variables.given.items() if name in outline.scope.used}
+    own = [(name, value) for name, values in inherited.items() for value in values]
+    return repr([given, *(pair for pair in own if not re.match(r"\W*-.*[ =]", pair[1]))])
 
 
 class Task:
@@ -2745,6 +2772,7 @@ class Task:
             walk_goal(self.outline, rest, {}, scope.inner(entry=self.entry))
         # A script gets the task's variables as the shell's, so it need not be walked for each task.
         self.walk_lines(arguments, scope.inner(arguments=[BREAK.join(arguments)], task_variables=""))
+        outer.used |= self.outline.scope.used
 
     def stem_of(self, goal: str) -> str:
         """What the wildcard in the task's name stands for."""
@@ -2777,7 +2805,7 @@ class Task:
             first, *words = re.findall(r""""[^"]*"|'[^']*'|[^\s()]+""", need) or [UNKNOWN]
             choices = [self.variables.evaluate_expression(word, self.bound) for word in words]
             for arguments in combinations(choices, UNKNOWN) if has_parameters else [map(string_value, words)]:
-                walk_goal(self.outline, [first, *arguments], passed, scope, self.header.prefix)
+                walk_goal(self.outline, [first, *arguments], passed, scope, self.name)
 
     def walk_lines(self, arguments: list[str], scope: Scope) -> None:
         """Each line is a text of its own, so one that cannot be read hides no other."""
@@ -2789,7 +2817,9 @@ class Task:
         for line in lines:
             self.variables.scope.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
             texts = self.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound, is_line=True)
-            texts = [text for text in texts if arguments_that_count((self, line), parts_of(text), scope) != [ANY_WORDS]]
+            texts = [
+                text for text in texts if len(texts) <= FREE_CHOICES or is_new((self, line), parts_of(text), scope)
+            ]
             ending = shell_text(arguments) if format.arguments == "appended" and line is lines[-1] else ""
             runs = scope.dry_format != format.name or (format.even_dry and re.search(format.even_dry, line.run))
             for text in texts if runs else ():
