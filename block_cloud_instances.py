@@ -516,7 +516,8 @@ class Programs:
         return roles | {option: role for role in ROLES if role in row for option in row[role].split()}
 
     def language_of(self, path: str) -> str:
-        return next((name for name, row in self.data["languages"].items() if path.endswith((*row["suffixes"],))), "")
+        suffix = path[path.rfind(".") :]
+        return next((name for name, row in self.data["languages"].items() if suffix in row["suffixes"]), "")
 
     def lists(self, section: str, words: list[str]) -> bool:
         """Whether a list of programs.json holds a program, by its name or with its subcommand."""
@@ -1233,6 +1234,7 @@ class Scope:
     script = "sh"  # $0
     old_folders = NO_NAMES  # Where cd - and popd may lead.
     sure_functions: frozenset[str] = frozenset()  # Those that surely hide a provider of their name.
+    filled_in: set[str] | frozenset[str] = frozenset()  # In a task: the variables that any task of its file has used.
     doubt = ""  # Why the text at hand cannot be read.
     dry_format = task_variables = ""  # The format whose runner makes a dry run; what a task was given.
     feeds_shell = False  # A substitution's output becomes shell text.
@@ -1273,7 +1275,8 @@ class Scope:
         self.walk.facts.setdefault(name, set())
 
     def is_outdated(self, start: int) -> bool:
-        return not self.used.isdisjoint(self.walk.changes[start:])
+        changes = self.walk.changes[start:]
+        return not (self.used.isdisjoint(changes) and self.filled_in.isdisjoint(changes))
 
     def frame_of(self, name: str) -> Bindings:
         return next((frame for frame in self.frames[:0:-1] if name in frame), self.frames[0])
@@ -1521,9 +1524,13 @@ def read_sources(word: str, scope: Scope) -> list[Place]:
 
 def read_scripts(word: str, scope: Scope) -> list[Place]:
     """A glob that matches a whole suite of scripts stands for the first, and for those that name a provider."""
-    first, *rest = read_sources(word, scope) or [Place("", "")]
-    rest = [each for each in rest if len(rest) < MAX_GLOB_SCRIPTS or scope.programs.named_in(each.text)]
-    return [first, *rest] if first.text else []
+
+    def read() -> list[Place]:
+        sources = read_sources(word, scope)
+        is_suite = len(sources) > MAX_GLOB_SCRIPTS
+        return sources[:1] + [each for each in sources[1:] if not is_suite or scope.programs.named_in(each.text)]
+
+    return scope.walk.once((read_scripts, word, *content_of(word, scope)), read)
 
 
 def paths_of(word: str, scope: Scope) -> list[str]:
@@ -2669,9 +2676,10 @@ def walk_run(outline: Outline, calls: list[list[str]], given: Bindings, scope: S
     variables.given, variables.filled = given, {}
     scope.walk.changes += given
     for call in calls:
-        walk_goal(outline, call, {}, scope)
+        walk_goal(outline, call, {}, scope.inner(filled_in=outline.scope.used))
     variables.given, variables.filled = outer_given, {}
     scope.walk.changes += given
+    scope.used |= outline.scope.used
 
 
 def export(variables: Bindings, scope: Scope) -> None:
@@ -2771,8 +2779,9 @@ class Task:
         if rest:
             walk_goal(self.outline, rest, {}, scope.inner(entry=self.entry))
         # A script gets the task's variables as the shell's, so it need not be walked for each task.
-        self.walk_lines(arguments, scope.inner(arguments=[BREAK.join(arguments)], task_variables=""))
-        outer.used |= self.outline.scope.used
+        self.walk_lines(
+            arguments, scope.inner(arguments=[BREAK.join(arguments)], task_variables="", filled_in=frozenset())
+        )
 
     def stem_of(self, goal: str) -> str:
         """What the wildcard in the task's name stands for."""
@@ -2817,9 +2826,6 @@ class Task:
         for line in lines:
             self.variables.scope.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
             texts = self.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound, is_line=True)
-            texts = [
-                text for text in texts if len(texts) <= FREE_CHOICES or is_new((self, line), parts_of(text), scope)
-            ]
             ending = shell_text(arguments) if format.arguments == "appended" and line is lines[-1] else ""
             runs = scope.dry_format != format.name or (format.even_dry and re.search(format.even_dry, line.run))
             for text in texts if runs else ():
@@ -2833,7 +2839,7 @@ class Task:
             walk_code(place, self.format.language, [], scope)
         elif place.text.startswith("#!"):
             walk_executable(place, scope.arguments[0].split(BREAK), scope)
-        elif is_for_later or worth_reading(text, scope.programs):
+        elif (is_for_later or worth_reading(text, scope.programs)) and is_new((self, start), parts_of(text), scope):
             walk_text(text, scope if is_one_shell else scope.inner(), place)
 
 
