@@ -959,9 +959,9 @@ class Reader:
 
     def group(self, kind: str = "group") -> Segment:
         """The commands between the opener that comes next and its closer."""
-        opener = self.expect(*GROUP_CLOSERS)
-        segment = Segment(kind, self.sequence(GROUP_CLOSERS[opener]))
-        self.expect(GROUP_CLOSERS[opener])
+        closer = GROUP_CLOSERS.get(self.peek()) or self.fail()
+        segment = self.block(kind, self.peek(), closer)
+        self.expect(closer)
         return segment
 
     def parentheses(self) -> Segment:
@@ -1798,7 +1798,8 @@ def walk_unreadable(segment: Segment, scope: Scope) -> None:
     if segment.name != BAD_SYNTAX:
         return gate_past_limit(text, segment.name, scope, len(text.encode()) >= MAX_FILE_BYTES - SNIFFED_BYTES)
     plain = re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", text))
-    for words in [piece.split() for piece in re.split(r"[;&|(){}`\n]", plain)] + written_calls(text, scope.programs):
+    calls = written_calls(text, scope.programs) if scope.programs.named_in(text) else []
+    for words in [piece.split() for piece in re.split(r"[;&|(){}`\n]", plain)] + calls:
         invoke([word for word in words if word not in HELP_WORDS | KEYWORDS], inner)
 
 
@@ -2812,8 +2813,9 @@ class Task:
         passed = {} if has_parameters else self.own
         for need in unique(needs + self.filled("call")):
             first, *words = re.findall(r""""[^"]*"|'[^']*'|[^\s()]+""", need) or [UNKNOWN]
-            choices = [self.variables.evaluate_expression(word, self.bound) for word in words]
-            for arguments in combinations(choices, UNKNOWN) if has_parameters else [map(string_value, words)]:
+            evaluate = self.variables.evaluate_expression
+            choices = [evaluate(word, self.bound) if has_parameters else [string_value(word)] for word in words]
+            for arguments in combinations(choices, UNKNOWN):
                 walk_goal(self.outline, [first, *arguments], passed, scope, self.name)
 
     def walk_lines(self, arguments: list[str], scope: Scope) -> None:
@@ -2870,10 +2872,9 @@ def calls_among(words: list[str], programs: Programs) -> Iterator[list[str]]:
 
 def written_calls(text: str, programs: Programs) -> list[list[str]]:
     """The calls that stand anywhere in a text. With quotes gone, nothing tells whose a help flag is, so none counts."""
-    if not programs.named_in(text):
-        return []
     text = text.replace("\\\n", " ").replace("\\n", "\n").replace("\\", "").translate(TEXT_BREAKS)
-    lines = re.findall(rf"(?i)(?<![\w.-])(?:{'|'.join(map(re.escape, programs.gated))})\b.*", text)
+    names = "|".join(name.replace(".", r"\.") for name in programs.gated)
+    lines = re.findall(rf"(?i)(?<![\w.-])(?:{names})\b.*", text) if programs.named_in(text) else []
     rows = [[word for word in line.split() if word not in HELP_WORDS] for line in lines]
     return [call for words in rows for call in calls_among(words, programs)]
 
