@@ -1,13 +1,11 @@
-"""A pre-tool-use hook that refuses a cloud provider's command line until the operator's consent is on record.
+"""block-cloud-instances runs before each shell call of a coding agent. It refuses a call that would start a cloud
+provider's command line, unless the operator's consent is on record for the session: as the Tama capability
+{"tool":"cloud"} or, without Tama, from `block-cloud-instances grant`. Help, mere mentions, Stado and every
+other tool pass. It executes nothing, and writes only its log and the marks of spent grants."""
 
-Data flows one way, and the file reads in that order, one section a stage:
-
-    payload -> shell call -> segments -> programs they reach -> gated calls -> consent -> answer
-
-The hook is a new process for every shell call, so the top of this file imports only what costs nothing.
-Every other import stands where it is needed.
-"""
-
+# Data flows one way, and the file reads in that order, one section a stage:
+#     payload -> shell call -> segments -> programs they reach -> gated calls -> consent -> answer
+# The hook is a new process for every shell call, so the top of this file imports only what costs nothing.
 from __future__ import annotations
 
 import _json
@@ -21,13 +19,14 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import fnmatch
-    import functools
     import itertools
     import math
     import re
     from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+    from functools import partial
     from typing import Any, NoReturn, TypeVar, Union
 
+    tokenizer: Any
     Item = TypeVar("Item")
     Json = dict[str, Any]
     Word = list[Union[str, "Expansion"]]
@@ -41,115 +40,69 @@ HOOK_NAMES = (HOOK, "block_cloud_instances", "block_cloud_instances.py")
 UNKNOWN = "\uffff"  # In a word's value, stands for whatever only the running shell can know.
 ANY_WORDS = UNKNOWN * 2  # An unknown argument that may also be several, or none.
 BREAK = "\0"  # In a word's value, parts one field from the next.
+REMOTE = "/dev/null/remote"  # The root of another machine. No disk has a path below /dev/null.
 NO_NAMES: list[str] = []
+GLOB_CHARACTERS = frozenset("*?[")
+OWN_FOLDERS = {"XDG_STATE_HOME": "~/.local/state", "XDG_CONFIG_HOME": "~/.config"}
 
 # The limits. The README says what happens past each.
 MAX_BYTES = 256 * 1024  # Of one text that is parsed, which takes half a second.
 MAX_FILE_BYTES = 16 << 20  # Of one file that is searched.
-MAX_DEPTH = 32  # Of syntax within syntax, and of launchers behind launchers.
-MAX_CALL_DEPTH = 100  # Of functions, scripts and tasks within each other.
-MAX_FRAMES = 4000  # Each of those levels takes a few dozen of Python's.
+MAX_FRAMES = 4000  # Of Python's stack, which holds some hundred levels of syntax, launchers, scripts or tasks.
 MAX_SECONDS, SECONDS_FOR_CONSENT = 5, 2  # Together, less than the harnesses wait.
 FREE_CHOICES = 3  # Values of a variable, or lists of arguments for some code, that count whatever they hold.
 LIBRARY_BYTES = 32 * 1024  # In a larger script only one does, or each function would be walked dozens of times.
-MAX_VALUES = 16  # That a variable keeps whole, and that are tried in every combination in one command.
-MAX_WORD_VALUES = 64  # The same within one word, which costs less.
-MAX_GLOB_SCRIPTS = 32  # That one glob matches and that are all walked.
+MAX_VALUES = 16  # That a variable keeps whole, and that are tried in every combination in a word or a command.
+MAX_SCRIPTS = 32  # That one glob matches and that are all walked.
 MAX_GLOB_DEPTH = 4  # Of the folders that find and ** cross. A search of all depths can take a minute.
-MAX_LIST_BYTES = 2048  # Of a list of files that is filled into a task's line whole.
+MAX_LIST_BYTES = 2048  # Of a list of files that a task file's variable keeps whole.
+MAX_BRACKETS = 6  # Within a reference of a task file. Outside those, the rest is read as shell.
 LEADING_WORDS = 3  # That follow a program's name and say what it does.
 SNIFFED_BYTES = 256  # Enough to hold a #! line, or to tell a program from text.
-BAD_SYNTAX = "bad syntax"
 TOO_LONG = f"it is past the limit of {MAX_BYTES // 1024} KiB of text"
-TOO_DEEP = f"it is past the limit of {MAX_DEPTH} levels of nesting"
-TOO_SLOW = f"reading it went past the limit of {MAX_SECONDS} seconds"
 
 
 class Fault(Exception):
     """Something that the operator must mend. The first argument names the cause, and any more are advice."""
 
 
-class BadSyntax(Exception):
-    """Shell text that bash would reject."""
-
-
-class PastLimit(Exception):
-    """Shell text that may be sound, but is not read. The message says why."""
+class BadJson(ValueError):
+    """Text that is not the JSON that it should be. The message is a sentence without its subject."""
 
 
 class Deadline(BaseException):
     """Time is up. No handler for ordinary errors may swallow this."""
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# Plumbing. Nothing here knows of shells or providers.
+# === Plumbing. Nothing here knows of shells or providers. =============================================================
 
 
-class JsonRules:
-    """What the C scanner behind `json` asks of its caller."""
-
-    strict = True
-    object_hook = None
-    object_pairs_hook: Any = None
-    parse_int = int
-    parse_float = parse_constant = float
-
-
-def parse_json(text: str, object_pairs_hook: Any = None) -> Any:
-    """json.loads, without the cost of importing it unless there is an error to describe."""
-    rules: Any = JsonRules()
-    rules.object_pairs_hook = object_pairs_hook
+def json_object(text: str, pairs_hook: Any = None) -> Json:
+    """json.loads for an object, without the cost of importing it unless there is an error to describe."""
+    rules: Any = type(sys.implementation)()  # A SimpleNamespace, as the module `types` gets it.
+    rules.strict, rules.object_hook, rules.object_pairs_hook = True, None, pairs_hook
+    rules.parse_int, rules.parse_float, rules.parse_constant = int, float, float
     try:
         value, end = _json.make_scanner(rules)(text, len(text) - len(text.lstrip()))
-        if not text[end:].strip():
+        if isinstance(value, dict) and not text[end:].strip():
             return value
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
     except Exception:  # With `json` not loaded, the scanner raises SystemError for bad input.
         pass
-    import json
-
-    return json.loads(text, object_pairs_hook=object_pairs_hook)
-
-
-def unique_keys(pairs: list[tuple[str, Any]]) -> Json:
-    """A repeated key would silently drop a setting."""
-    value = dict(pairs)
-    if len(value) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f'the key "{max(keys, key=keys.count)}" stands twice')
-    return value
-
-
-def parse_settings(text: str, pairs_hook: Any = unique_keys) -> Json:
-    """The JSON object in a file that people edit. A blank file holds nothing."""
     try:
-        value = parse_json(text, pairs_hook) if text.strip() else {}
-    except ValueError as error:
-        is_comment = text.startswith(("//", "/*", "#"), getattr(error, "pos", len(text)))
-        raise ValueError(f"it is not plain JSON: {'it has a comment: ' if is_comment else ''}{error}") from None
-    if not isinstance(value, dict):
-        raise ValueError("it is not a JSON object")
-    return value
-
-
-def json_text(value: str | Json) -> str:
-    """json.dumps for strings and objects, without the cost of importing it."""
-    if isinstance(value, str):
-        return _json.encode_basestring_ascii(value)
-    return "{" + ", ".join(f"{json_text(key)}: {json_text(each)}" for key, each in value.items()) + "}"
+        __import__("json").loads(text, object_pairs_hook=pairs_hook)
+    except (ValueError, RecursionError) as error:
+        comment = "it has a comment: " if text.startswith(("//", "/*", "#"), getattr(error, "pos", len(text))) else ""
+        raise BadJson(f"is not JSON ({comment}{error})" if text.strip() else "is empty") from None
+    raise BadJson("is not a JSON object")
 
 
 def read_file(path: str, limit: int = MAX_FILE_BYTES) -> tuple[bytes, os.stat_result]:
     """The first bytes of a regular file, and its status. Never waits on a pipe or a device."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    try:
-        status = os.fstat(descriptor)
+    with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY)) as file:
+        status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise OSError("not a regular file")
-        return os.read(descriptor, min(status.st_size, limit)), status
-    finally:
-        os.close(descriptor)
+        return file.read(min(status.st_size, limit)), status
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
@@ -159,7 +112,7 @@ def decode(data: bytes, errors: str = "strict") -> str:
 def cause_of(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
         return f"it is not UTF-8 text (byte {error.start})"
-    return getattr(error, "strerror", None) or str(error)
+    return f"it {error}" if isinstance(error, BadJson) else getattr(error, "strerror", None) or str(error)
 
 
 def clean(text: str) -> str:
@@ -177,30 +130,12 @@ def shell_text(words: Iterable[str]) -> str:
     return " ".join("'" + word.replace("'", "'\\''") + "'" for word in words)
 
 
-def import_for_walking() -> None:
-    """The first look does without these. The walk gets them nearly free, since bashlex imports most of them."""
-    global fnmatch, functools, itertools, math, re
-    import fnmatch
-    import functools
-    import itertools
-    import math
-    import re
-
-
 def unique(items: Iterable[Item]) -> list[Item]:
     return list(dict.fromkeys(items))
 
 
-def as_glob(text: str) -> str:
-    return text.replace(ANY_WORDS, UNKNOWN).replace(UNKNOWN, "*")
-
-
-def is_glob(text: str) -> bool:
-    return "*" in text or "?" in text or "[" in text
-
-
 def fits(text: str, glob: str) -> bool:
-    return text == glob or (is_glob(glob) and fnmatch.fnmatchcase(text, glob))
+    return text == glob or (not GLOB_CHARACTERS.isdisjoint(glob) and fnmatch.fnmatchcase(text, glob))
 
 
 def rewritten(text: str, rewrites: Mapping[str, str]) -> str:
@@ -209,22 +144,10 @@ def rewritten(text: str, rewrites: Mapping[str, str]) -> str:
     return text
 
 
-OWN_FOLDERS = {"XDG_STATE_HOME": "~/.local/state", "XDG_CONFIG_HOME": "~/.config"}
-
-
 def own_folder(variable: str) -> str:
     """The hook's folder under an XDG base folder. As that standard says, a relative base is ignored."""
     base = os.environ.get(variable, "")
     return os.path.join(base if os.path.isabs(base) else os.path.expanduser(OWN_FOLDERS[variable]), HOOK)
-
-
-def state_folder() -> str:
-    return own_folder("XDG_STATE_HOME")
-
-
-def from_home(path: str) -> str:
-    home = os.path.expanduser("~/")
-    return "~/" + path[len(home) :] if path.startswith(home) else path
 
 
 def shipped(*path: str) -> str:
@@ -234,25 +157,21 @@ def shipped(*path: str) -> str:
     return os.path.join(data if os.path.isdir(data) else folder, *path)
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# Payload -> shell call. Takes the JSON of any runner, and gives a `ShellCall` (`shell_call`).
+def operators_module(name: str) -> Any:
+    """A module of hook-declarations, or None where the script was copied without that folder."""
+    sys.modules.setdefault("block_cloud_instances", sys.modules[__name__])
+    sys.path.insert(0, folder := shipped("hook-declarations"))
+    return __import__(name) if os.path.exists(os.path.join(folder, name + ".py")) else None
+
+
+# === Payload -> shell call. Takes the JSON of any runner, and gives a `ShellCall`. ====================================
 
 SHELL_TOOLS = {
     *("bash", "functions.bash", "exec_command", "functions.exec_command", "shell", "exec", "run_command"),
     *("run_package_script", "run_process", "run_shell_command", "monitor", "powershell"),
 }
-PAYLOAD_KEYS = {
-    "tool": ("tool_name", "toolName", "tool", "name"),
-    "input": ("tool_input", "toolArgs", "input"),
-    "command": ("command", "cmd"),
-    "session": ("session_id", "sessionId", "conversation_id"),
-    "folder": ("dir_path", "workdir", "cwd"),
-}
+COMMAND_KEYS, FOLDER_KEYS = ("command", "cmd"), ("dir_path", "workdir", "cwd")
 PROBE_EVENT = f"{HOOK}-probe"
-
-
-class BadPayload(Exception):
-    """Input that is no payload. The message goes on from "the hook payload"."""
 
 
 class ShellCall:
@@ -263,73 +182,44 @@ class ShellCall:
         self.use_id, self.is_trial = use_id, is_trial
 
 
-def field(source: Json, meaning: str) -> Any:
-    return next((source[key] for key in PAYLOAD_KEYS[meaning] if source.get(key) not in (None, "")), None)
+def field(source: Json, *keys: str) -> Any:
+    return next((source[key] for key in keys if source.get(key) not in (None, "")), None)
 
 
-def json_object(text: str) -> Json:
-    try:
-        value = parse_json(text)
-    except ValueError as error:
-        raise BadPayload(f"is not JSON ({error})" if text.strip() else "is empty") from None
-    if not isinstance(value, dict):
-        raise BadPayload("is not a JSON object")
-    return value
-
-
-def shell_call(payload: Json) -> ShellCall | None:
-    """The shell call in a payload of any runner, or None if the payload is for another tool."""
-    tool = field(payload, "tool")
-    if isinstance(tool, str) and tool.lower().rpartition("__")[2] not in SHELL_TOOLS:
+def shell_call(data: str) -> ShellCall | None:
+    payload = json_object(data)
+    # An MCP tool counts by its own name, which Gemini CLI gives apart, and the others after its server's.
+    context = payload["mcp_context"] if isinstance(payload.get("mcp_context"), dict) else payload
+    tool = field(context, "tool_name", "toolName", "tool", "name")
+    if isinstance(tool, str) and tool.lower().rpartition("-" if "toolName" in payload else "__")[2] not in SHELL_TOOLS:
         return None
-    arguments = field(payload, "input") or payload
+    arguments = field(payload, "tool_input", "toolArgs", "input") or payload
     if isinstance(arguments, str) and "".join(arguments[:80].split()).startswith('{"'):
         arguments = json_object(arguments)
-    if not isinstance(arguments, dict):
-        arguments = {"command": arguments}
-    command = field(arguments, "command") or field(payload, "command")
-    if not command:
+    arguments = arguments if isinstance(arguments, dict) else {"command": arguments}
+    if not (command := field(arguments, *COMMAND_KEYS) or field(payload, *COMMAND_KEYS)):
         return None
-    if isinstance(command, str) and str(tool).lower() == "run_process":
-        command = [command]
-    text = command if isinstance(command, str) else words_as_text(command)
-    if arguments.get("args"):
-        text += " " + words_as_text(arguments["args"])
-    folders = [field(payload, "folder"), arguments is not payload and field(arguments, "folder")]
-    session = field(payload, "session")
-    return ShellCall(
-        text,
-        os.path.join("", *(folder for folder in folders if isinstance(folder, str))),
-        session if isinstance(session, str) else "",
-        str(payload.get("tool_use_id") or ""),
-        is_trial=payload.get("hook_event_name") == PROBE_EVENT,
-    )
+    is_program = isinstance(command, str) and str(tool).lower() == "run_process"
+    text = shell_text([command]) if is_program else command if isinstance(command, str) else words_as_text(command)
+    text += " " + words_as_text(arguments["args"]) if arguments.get("args") else ""
+    folders = [field(payload, *FOLDER_KEYS), arguments is not payload and field(arguments, *FOLDER_KEYS)]
+    folder = os.path.join("", *(each for each in folders if isinstance(each, str)))
+    session = field(payload, "session_id", "sessionId", "conversation_id")
+    use_id, is_trial = str(payload.get("tool_use_id") or ""), payload.get("hook_event_name") == PROBE_EVENT
+    return ShellCall(text, folder, session if isinstance(session, str) else "", use_id, is_trial)
 
 
 def words_as_text(words: Any) -> str:
     if not isinstance(words, list) or not all(isinstance(word, (str, int, float)) for word in words):
-        raise BadPayload("has a command that is neither text nor a list of words")
+        raise BadJson("has a command that is neither text nor a list of words")
     return shell_text(map(str, words))
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# programs.json. Takes the shipped file and the operator's additions, and gives `Programs`. A row's keys are the fields
-# of `Provider`, `Launcher`, `TaskFormat` or `Language`, and a field's value here is its default.
+# === programs.json -> `Programs`. A row's keys are the fields of its class, whose values are the defaults. ============
 
-# What an option of a launcher may be for. The README describes those without a comment.
-VALUE_ROLES = (
-    *("value", "text", "folder"),
-    *("code", "file", "module"),  # Takes code of the row's language; a file of code or tasks; a Python module.
-    *("image", "program"),  # Takes a container's image; its entry point.
-    *("workspace", "placeholder", "split"),  # Takes a package; the mark that an item replaces; more words (env -S).
-)
-SWITCH_ROLES = (
-    *("switch", "inert", "command"),
-    *("inline", "interactive"),  # Makes the operand shell text (sh -c); makes a shell read the input (sudo -s).
-    *("dry", "workspaces"),  # Asks for a dry run of tasks; chooses every package.
-    *("lookup", "direct"),  # Prints the operands' paths (command -v); sets an image's entry point aside.
-)
-ROLES = VALUE_ROLES + SWITCH_ROLES
+# What an option of a launcher may be for. The README describes each.
+VALUED = ("value", "text", "folder", "code", "file", "module", "image", "program", "workspace", "placeholder", "split")
+ROLES = (*VALUED, "switch", "inert", "command", "inline", "interactive", "dry", "workspaces", "lookup", "direct")
 
 
 class Row:
@@ -364,18 +254,23 @@ class Launcher(Row):
     keys: Mapping[str, str] = {}  # Names of keys, and what they type.
     shell_images = NO_NAMES  # Images that start a shell by default.
 
+    def reads_files(self) -> bool:
+        """Whether it may run a file that the call names without a slash."""
+        has_input = self.shell or bool(self.items) or "interactive" in self.fields
+        return has_input or bool(self.language or self.rewrites) or self.runs in ("script", "task")
+
 
 class TaskFormat(Row):
     files = NO_NAMES  # The names under which the runner looks for its file.
     search = "here"  # Or in the "nearest" folder upwards that has one, or in "all" of them.
-    statement = NO_NAMES  # Patterns that cut the file into statements. See `read_statements`.
+    statement = NO_NAMES  # Patterns that cut the file into statements. See `keyed_strings` for their groups.
     meanings = NO_NAMES  # Patterns whose named groups are a `Statement`'s fields. The first that fits counts.
-    reference = ""  # The pattern that opens a reference to a variable.
+    reference = ""  # The pattern of a reference, whose one group holds its brackets.
     rewrites: Mapping[str, str] = {}  # Patterns to replace before references are filled in.
     variables: Mapping[str, list[str]] = {}  # Built-in variables and functions, each with what it may yield.
     marks = ""  # The characters before a line that are no part of it.
     default = ""  # The task that runs when none is named. Without one, that is the first.
-    even_dry = ""  # The pattern of a line that runs in a dry run too.
+    even_dry = "(?!)"  # The pattern of a line that runs in a dry run too.
     file_needs = ""  # Where the files of a folder are tasks: the pattern of a line that says what one needs.
     include_ends = NO_NAMES  # What may follow an included name in the path of its file.
     any_namespace = False  # A task may be called without its namespace, or by another name for that.
@@ -391,31 +286,6 @@ class Language(Row):
     modules = NO_NAMES  # What may follow a module's name in the path of its file.
 
 
-ADDABLE_ROWS: dict[str, type[Row]] = {"providers": Provider, "launchers": Launcher}
-ADDABLE_LISTS = ("lookups", "filters", "everyday", "data_only", "other_languages")
-TYPE_NAMES = {str: "a string", list: "a list of names", dict: "an object", bool: "true or false"}
-
-
-def check_fields(row: Any, defaults: Json, label: str) -> None:
-    """Raise ValueError unless each field of the row is known, and of its default's type or one of its choices."""
-    if not isinstance(row, dict):
-        raise ValueError(f"{label} must be an object")
-    runs = [name[3:].replace("_", "-") for name in vars(Launch) if name.startswith("as_")]
-    choices: Json = {"runs": runs, "operands": [0, 1, 2, 3, "any"], "items": ["input", "output"]}
-    for key, value in row.items():
-        if key not in defaults:
-            raise ValueError(f'{label} has the unknown key "{key}" (known: {", ".join(defaults)})')
-        kind = type(defaults[key])
-        if key in choices and value not in choices[key]:
-            raise ValueError(f'"{key}" of {label} must be one of {choices[key]}'.replace("'", '"'))
-        if key not in choices and (type(value) is not kind or (defaults[key] is NO_NAMES and not is_names(value))):
-            raise ValueError(f'"{key}" of {label} must be {TYPE_NAMES[kind]}')
-
-
-def is_names(value: Any) -> bool:
-    return isinstance(value, list) and all(name and isinstance(name, str) for name in value)
-
-
 def program_name(word: str) -> str:
     """A program is known by its base name, in any letter case, without a Windows suffix."""
     name = word.rpartition("/")[2].lower()
@@ -423,16 +293,17 @@ def program_name(word: str) -> str:
 
 
 class Programs:
-    """What the shipped programs.json says, with the operator's additions. Tests check the one, and this the other."""
-
     def __init__(self) -> None:
         self.exempt_files: list[list[str]] = []
         path = shipped("programs.json")
         try:
-            self.data = parse_settings(decode(read_file(path)[0]), pairs_hook=None)
+            self.data = json_object(decode(read_file(path)[0]))
             self.index()
-            if os.path.lexists(path := operator_programs()):
-                self.add(parse_settings(decode(read_file(path)[0])))
+            if os.path.lexists(path := own_folder("XDG_CONFIG_HOME") + "/programs.json"):
+                text = decode(read_file(path)[0])
+                if additions := operators_module("additions"):
+                    additions.check(text, self)
+                self.add(json_object(text.strip() or "{}"))
         except (OSError, ValueError) as error:
             raise Fault(f"{path} cannot be used: {cause_of(error)}") from None
 
@@ -444,7 +315,6 @@ class Programs:
         self.gated = {name: row for row in self.providers for name in (row.name, *row.names, *row.shared_names)}
         self.carriers = [name for row in self.providers for name in (*row.modules, *row.packages, *row.images)]
         self.spaced_names = spaced(" __ ".join([*self.gated, *self.carriers])).split("__")
-        self.first_words = {word for name in self.spaced_names for word in name.split()[:1]}
         rows: Iterable[tuple[str, Json]] = self.data["launchers"].items()
         self.launcher_names = {alias: name for name, row in rows for alias in (name, *row.get("names", ()))}
         for name in [name for name in self.launcher_names if " " in name]:  # "direnv exec" needs no row for "direnv".
@@ -452,51 +322,25 @@ class Programs:
                 self.launcher_names[name] = name
 
     def add(self, additions: Json) -> None:
-        sections: Json = {"providers": {}, "launchers": {}, "variables": {}, "exempt": []}
-        check_fields(additions, {**sections, **dict.fromkeys(ADDABLE_LISTS, NO_NAMES)}, "the file")
-        for section in ADDABLE_ROWS:
-            for name, row in additions.get(section, {}).items():
-                self.add_row(section, name, row)
+        """A second row of one name adds to its lists, options and command words."""
+        for section, spell in (("providers", program_name), ("launchers", self.full_name)):
+            for name, row in additions.pop(section, {}).items():
+                known = self.data[section].setdefault(spell(name), {})
+                for key, value in row.items():
+                    value = list(map(spell, value)) if key.endswith("names") else value
+                    is_added = key in known and (isinstance(value, list) or key in ("commands", *ROLES))
+                    known[key] = known[key] + (value if isinstance(value, list) else f" {value}") if is_added else value
                 self.index()
-        for section in ADDABLE_LISTS:
-            self.data[section] += additions.get(section, [])
-        check_fields(variables := additions.get("variables", {}), dict.fromkeys(variables, ""), '"variables"')
-        self.data["variables"].update(variables)
-        for entry in additions.get("exempt", ()):
-            self.add_exemption(entry if isinstance(entry, list) else [entry])
-
-    def add_row(self, section: str, name: str, row: Any) -> None:
-        """A second row of one name may add names and options, and change nothing."""
-        defaults = {key: value for key, value in vars(ADDABLE_ROWS[section]).items() if not key.startswith("_")}
-        check_fields(row, {**defaults, **dict.fromkeys(ROLES if section == "launchers" else (), "")}, f'"{name}"')
-        spell = self.full_name if section == "launchers" else program_name
-        row.update({key: list(map(spell, row[key])) for key in ("names", "shared_names") if key in row})
-        known = self.data[section].setdefault(name := spell(name), row)
-        for key, value in row.items() if known is not row else ():
-            if isinstance(value, list):
-                known[key] = known.get(key, []) + value
-            elif key == "commands" or (key in ROLES and {*map(self.roles(name).get, value.split())} <= {key, None}):
-                known[key] = f"{known.get(key, '')} {value}"
-            elif known.get(key) != value:
-                raise ValueError(f'"{key}" of "{name}" contradicts the shipped row, which cannot be changed')
-        are_words = all(" " not in alias and spaced(alias).strip() for alias in (name, *known.get("names", ())))
-        if section == "providers" and not (known.get("provider") and are_words):
-            raise ValueError(f'"{name}" needs a "provider", and names of one word each')
+        for path, *words in (each if isinstance(each, list) else [each] for each in additions.pop("exempt", ())):
+            self.exempt_files.append([os.path.realpath(os.path.expanduser(path)), *words])
+        self.data["variables"].update(additions.pop("variables", {}))
+        self.data.update({section: self.data[section] + names for section, names in additions.items()})
 
     def full_name(self, name: str) -> str:
         """The name under which a launcher's row stands: "podman run" is "docker run"."""
         parent, _, last = name.strip().rpartition(" ")
         name = f"{self.full_name(parent)} {last}" if parent else program_name(last)
         return self.launcher_names.get(name, name)
-
-    def add_exemption(self, words: list[str]) -> None:
-        if not (words and is_names(words)):
-            raise ValueError('an entry of "exempt" must be a path, or a list of a path and its first words')
-        if program_name(words[0]) in self.gated:
-            raise ValueError(f'"{words[0]}" cannot be exempt')
-        if not words[0].startswith(("/", "~/")):
-            raise ValueError(f'the exempt file "{words[0]}" needs an absolute path')
-        self.exempt_files.append([os.path.realpath(os.path.expanduser(words[0])), *words[1:]])
 
     def exempts(self, path: str, words: list[str]) -> bool:
         """Whether the operator exempts a file when it is run with these words. Only ** reaches across folders."""
@@ -516,32 +360,21 @@ class Programs:
         return roles | {option: role for role in ROLES if role in row for option in row[role].split()}
 
     def language_of(self, path: str) -> str:
-        suffix = path[path.rfind(".") :]
-        return next((name for name, row in self.data["languages"].items() if suffix in row["suffixes"]), "")
-
-    def lists(self, section: str, words: list[str]) -> bool:
-        """Whether a list of programs.json holds a program, by its name or with its subcommand."""
-        return words[0] in self.data[section] or " ".join(words[:2]) in self.data[section]
+        return next((name for name, row in self.data["languages"].items() if path.endswith(tuple(row["suffixes"]))), "")
 
     def named_in(self, text: str) -> bool:
         """Whether a name of a provider or of this hook stands in the text as a whole word, once quotes are removed."""
-        words = spaced(text)
-        firsts = self.first_words.intersection(words.split())
-        return any(name in words for first in firsts for name in self.spaced_names if first in name)
+        words = spaced(text)  # A search that ends in a space is slow, so the bare name goes first.
+        return any(name[1:-1] in words and name in words for name in self.spaced_names)
 
 
-def operator_programs() -> str:
-    return os.path.join(own_folder("XDG_CONFIG_HOME"), "programs.json")
-
-
-# ---------------------------------------------------------------------------------------------------------------------
-# The first look. Takes shell text, and gives `worth_reading`. That only skips work: it never changes a verdict.
+# === The first look. Takes shell text, and says whether it is `worth_reading`. It never changes a verdict. ============
 
 WORD_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_"
 ONLY_WORDS = bytes(byte if byte in WORD_BYTES else ord(" ") for byte in range(256))
 CRUDE_BREAKS = bytes.maketrans(b";&|(){}", b"\n" * 7)
-KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{"}
 PREFIXES = {"coproc", "function", "alias"}
+KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{"}
 
 
 def unquoted(text: str) -> bytes:
@@ -557,18 +390,14 @@ def spaced(text: str) -> str:
 
 
 def worth_reading(text: str, programs: Programs) -> bool:
-    """Whether the text may name a provider or this hook, or may run a file."""
     words = spaced(text)
     # A name counts at the end of a word too, since it may be joined to an option: python -mawscli.
     return any(name[1:] in words for name in programs.spaced_names) or may_run_file(text, programs)
 
 
 def may_run_file(text: str, programs: Programs) -> bool:
-    """Whether a path, an expansion or a launcher that reads files may stand where a command starts.
-
-    A crude split cannot tell where an assignment, a redirection or a launcher's options end, nor whether a backslash
-    continues a line, so after the first of them every word counts.
-    """
+    """Whether a path, an expansion or a launcher that reads files may stand where a command starts. A crude split
+    cannot tell where an assignment, a redirection, options or a continued line end, so after one every word counts."""
     anywhere = "\\\n" in text
     data = unquoted(text.replace(UNKNOWN, "")).replace(b"\\\\", b"").replace(b"\\|", b"")  # grep's \| parts nothing.
     data = data.replace(b"`", b" $\n").replace(b"=", b"= ").replace(b"<", b"< ").replace(b">", b"> ")
@@ -581,59 +410,41 @@ def may_run_file(text: str, programs: Programs) -> bool:
                 harmless.add(word)
                 # A name may be joined to an option before it, and to a redirection after it.
                 name = program_name((word[2:] if word[0] == "-" else word).rstrip("<>"))
-                rows = rows_in_play(programs.launcher(name), crude, programs)
-                if "/" in word or "$" in word or any(map(reads_files, rows)):
+                rows = rows_in_play(launcher, crude, programs) if (launcher := programs.launcher(name)) else []
+                if "/" in word or "$" in word or any(row.reads_files() for row in rows):
                     return True
                 anywhere = anywhere or bool(rows) or word in PREFIXES or any(char in word for char in "=<>")
             at_start = word in KEYWORDS
     return False
 
 
-def rows_in_play(launcher: Launcher | None, text: str, programs: Programs) -> list[Launcher]:
+def rows_in_play(launcher: Launcher, text: str, programs: Programs) -> list[Launcher]:
     """The rows of a launcher and its subcommands that may start something. A find with no -exec has none."""
-    if not launcher:
-        return []
     if launcher.runs == "code":
         return [launcher] if any(f" {option}" in text for option in launcher.fields.get("file", "").split()) else []
     needs_option = launcher.operands == "any" and launcher.fields.keys().isdisjoint(("runs", "shell", "text"))
     has_option = "$" in text or any(option in text for option in launcher.fields.get("command", "").lower().split())
-    rows = [launcher] if has_option or not needs_option else []
     names = [name for name in programs.launcher_names if name.startswith(launcher.name + " ")]
     subcommands = [programs.launcher(name) for name in names if "$" in text or name.rpartition(" ")[2] in text]
-    return rows + [row for row in subcommands if row]
+    return list(filter(None, [launcher if has_option or not needs_option else None, *subcommands]))
 
 
-def reads_files(row: Launcher) -> bool:
-    """Whether a launcher may run a file that the call names without a slash."""
-    has_input = row.shell or bool(row.items) or "interactive" in row.fields
-    return has_input or bool(row.language or row.rewrites) or row.runs in ("script", "task")
-
-
-# ---------------------------------------------------------------------------------------------------------------------
-# Shell text -> segments. Takes text, and gives a tree of `Segment`s whose words hold `Expansion`s (`read_segments`).
+# === Shell text -> segments. `read_segments` gives a tree of `Segment`s whose words hold `Expansion`s. ================
 
 PADDING = "\n\n"  # Follows every text, so that looking ahead, even past a last backslash, stays inside it.
 REDIRECTIONS = {"<", ">", ">>", "<<", "<<-", "<<<", "<&", ">&", "<>", ">|", "&>", "&>>"}
 GROUP_CLOSERS = {"{": "}", "(": ")", "do": "done"}
-ARM_ENDS = (";;", ";&", ";;&", "esac")
-OPERATORS = {"", "\n", ";", "&", "&&", "||", "|", "|&", "(", ")", ";;", ";&", ";;&", *REDIRECTIONS}
-CLOSING_WORDS = {"then", "elif", "else", "fi", "do", "done", "esac", "}"}
+ARM_ENDS = (";;", ";&", ";;&")
+OPERATORS = {"", "\n", ";", "&", "&&", "||", "|", "|&", "(", ")", *ARM_ENDS, *REDIRECTIONS}
+NO_COMMAND = {"then", "elif", "else", "fi", "do", "done", "esac", "}"} | OPERATORS - REDIRECTIONS - {"("}
+TEST_OPERATORS = ("\n", "(", ")", "&&", "||", "<", ">")
 LOCAL_DECLARATIONS = ("local", "declare", "typeset")
 DECLARATIONS = (*LOCAL_DECLARATIONS, "export", "readonly")
-DEFAULT_OPERATORS = (":-", ":=", ":+", "-", "=", "+")
 SUBSTITUTIONS = ("$(", "${", "$[", "`")
 QUOTES = ("$'", '$"', "'", '"')
-# For each context in a word: what ends it, and what may open inside it.
-CONTEXTS = {
-    "word": ("", (*SUBSTITUTIONS, *QUOTES, "<(", ">(")),
-    "heredoc": ("", SUBSTITUTIONS),
-    "regex": (" \t\n)", (*SUBSTITUTIONS, *QUOTES, "(")),
-    '"': ('"', SUBSTITUTIONS),
-    "'": ("'", SUBSTITUTIONS),
-    "${": ("}", (*SUBSTITUTIONS, *QUOTES, "<(")),
-    "(": (")", (*SUBSTITUTIONS, *QUOTES, "(")),
-    "[": ("]", (*SUBSTITUTIONS, *QUOTES, "[")),
-}
+# For each context in a word: what ends it; and where quotes count, what else may open inside it.
+CLOSERS = {"word": "", "heredoc": "", "regex": " \t\n)", '"': '"', "'": "'", "${": "}", "(": ")", "[": "]"}
+OPENERS = {"word": ("<(", ">("), "regex": ("(",), "${": ("<(",), "(": ("(",), "[": ("[",)}
 # Most words are this plain, and the tokenizer is slow. It must see the word after >& to know that the operator is over.
 PLAIN_TOKEN = r"[ \t]*(?<!&)(?<!& )([\w./:=,+%@{}\[\]-]+)(?=[ \t\n;&|)])"
 ESCAPES = str.maketrans("nr0t", "\n\n\n\t")
@@ -643,27 +454,25 @@ SPECIAL = frozenset("\\$`'\"<>([" + UNKNOWN)
 class Expansion:
     """The part of a word that the shell computes: ${name[index]operator operand}, or the output of a body."""
 
-    def __init__(self, name: str, quoted: bool, body: list[Segment] | None = None) -> None:
-        self.name, self.quoted, self.body = name, quoted, body
+    def __init__(self, name: str, quoted: bool, body: list[Segment] | None = None, index: str = "") -> None:
+        self.name, self.quoted, self.body, self.index, self.is_list = name, quoted, body, index, "@" in (name, index)
         self.operator = ""
-        self.index: Word = []
-        self.operand: Word = []
-
-    def is_list(self) -> bool:
-        return self.name == "@" or self.index == ["@"]
+        self.operand: Word = []  # With no operator, all that follows the name, such as an edit.
 
 
 class Segment:
     """A simple command, or a construct that holds more of them in its body. SEGMENT_WALKERS lists the kinds."""
 
-    def __init__(self, kind: str, body: Iterable[Segment] = (), name: str = "", words: Iterable[Word] = ()) -> None:
-        self.kind, self.body, self.name = kind, list(body), name
-        self.words = list(words)  # Of a command; or a loop's items, a case's subject, an arm's patterns.
+    name = ""  # A command's first token, a function, a loop's variable, a closer, or the text that cannot be read.
+    place: Place | None = None
+
+    def __init__(self, kind: str, body: Iterable[Segment] = (), **fields: Any) -> None:
+        self.kind, self.body = kind, list(body)
+        self.words: list[Word] = []  # Of a command; or a loop's items, a case's subject, an arm's patterns.
         self.assignments: list[tuple[Word, list[Word] | None]] = []  # NAME=VALUE, and the elements of an array.
         self.redirections: list[tuple[str, str, Word]] = []  # A descriptor, an operator and its target.
         self.condition: list[Segment] = []  # Of an arm of an if.
-        self.falls_through = False  # Of an arm of a case.
-        self.place: Place | None = None
+        vars(self).update(fields)
 
 
 class Place:
@@ -688,60 +497,37 @@ class NoFlags:
         return self
 
 
-def bashlex_tokenizer(text: str) -> Any:
-    """bashlex's tokenizer, loaded without the package's __init__, which builds parser tables on every start."""
-    if "bashlex.tokenizer" not in sys.modules:
-        spec = next(filter(None, (finder.find_spec("bashlex", None) for finder in sys.meta_path)), None)
-        if spec is None:
-            raise PastLimit("bashlex is not installed for this Python")
-        package = sys.modules["bashlex"] = type(sys)("bashlex")
-        package.__path__ = list(spec.submodule_search_locations or ())
-        __import__("bashlex.tokenizer")
-    return sys.modules["bashlex.tokenizer"].tokenizer(text, NoFlags())
+def import_for_walking() -> None:
+    """The first look does without these. bashlex's own __init__ is left out, for it builds parser tables."""
+    global fnmatch, itertools, math, partial, re, tokenizer
+    import fnmatch
+    import itertools
+    import math
+    import re
+    from functools import partial
+
+    spec = next(filter(None, (finder.find_spec("bashlex", None) for finder in sys.meta_path)), None)
+    sys.modules.setdefault("bashlex", type(sys)("bashlex")).__path__ = getattr(spec, "submodule_search_locations", [])
+    from bashlex.tokenizer import tokenizer
 
 
-def read_segments(text: str, depth: int = 0, place: Place | None = None) -> list[Segment]:
+def read_segments(text: str, place: Place | None = None) -> list[Segment]:
     """The segments of shell text. After a command with bad syntax, reading goes on at that command's second line."""
     segments: list[Segment] = []
     padded, at = text + PADDING, 0
     while at < len(text):
+        reader = Reader(padded, at, place, {})
         try:
-            reader = Reader(padded, at, depth, place, {})
             return reader.sequence("", into=segments)
-        except PastLimit as reason:
-            return [*segments, unreadable(text, str(reason), place)]
-        except BadSyntax:
-            at = padded.replace("\\\n", "  ").find("\n", reader.read_up_to) + 1
-            segments.append(unreadable(text[reader.read_up_to : at], BAD_SYNTAX, reader.place_at(reader.read_up_to)))
+        except SyntaxError:
+            start, at = reader.read_up_to, padded.replace("\\\n", "  ").find("\n", reader.read_up_to) + 1
+            segments.append(Segment("unreadable", name=text[start:at], place=reader.place_at(start)))
     return segments
-
-
-def read_heredoc(body: str, depth: int, place: Place | None) -> Word:
-    """The body of a heredoc whose delimiter is unquoted, as one word with its live substitutions."""
-    try:
-        return Reader(body + PADDING, 0, depth, place, {}).scan("heredoc", 0, quoted=True, end=len(body))[0]
-    except BadSyntax:
-        return [Expansion("$(", True, [unreadable(body, BAD_SYNTAX, place)])]
-
-
-def unreadable(text: str, reason: str, place: Place | None) -> Segment:
-    segment = Segment("unreadable", name=reason, words=[[text]])
-    segment.place = place
-    return segment
 
 
 def is_assignment(word: str) -> bool:
     name, equals, _ = word.partition("=")
     return bool(equals) and name.rstrip("+").partition("[")[0].isidentifier()
-
-
-def expand_braces(word: str) -> str:
-    """The fields of an unquoted word with one {a,b} in it."""
-    head, _, rest = word.partition("{")
-    choices, closed, tail = rest.partition("}")
-    if not closed or "," not in choices or is_assignment(word):
-        return word
-    return BREAK.join(head + choice + tail for choice in choices.split(","))
 
 
 def unescape(text: str) -> str:
@@ -750,37 +536,28 @@ def unescape(text: str) -> str:
 
 
 class Reader:
-    """Groups bashlex's tokens into segments, from one position of a text onwards.
+    """Groups bashlex's tokens into segments, from one position of a text onwards. bashlex misjudges where
+    substitutions end and which words are keywords, so it calls back here for the first and is not asked the second."""
 
-    bashlex misjudges where substitutions end and which words are keywords, so its tokenizer calls back here for
-    the first and is not asked about the second.
-    """
-
-    def __init__(self, text: str, at: int, depth: int, place: Place | None, seen: dict[Any, tuple[Word, int]]) -> None:
-        self.text, self.depth, self.place, self.seen = text, depth, place, seen
-        if len(text) > MAX_BYTES + len(PADDING):
-            raise PastLimit(TOO_LONG)
+    def __init__(self, text: str, at: int, place: Place | None, seen: dict[Any, tuple[Word, int]]) -> None:
+        self.text, self.place, self.seen = text, place, seen
         self.heredocs: list[tuple[str, str, Word]] = []
         self.token: str | None = None
         self.start = self.end = self.read_up_to = at
-        self.tokens, self.match_plain = bashlex_tokenizer(text), re.compile(PLAIN_TOKEN).match
-        self.tokens._parse_comsub = lambda *_, **__: self.skip("$(")
-        self.tokens._parse_matched_pair = lambda _, opener, *__, allowesc=False, **___: self.skip(
-            "$" + opener if allowesc or opener in "{[" else opener
-        )
+        self.tokens, self.match_plain = tokenizer(text, NoFlags()), re.compile(PLAIN_TOKEN).match
+        self.tokens._parse_matched_pair = self.skip
+        self.tokens._parse_comsub = lambda *_, **__: self.skip(None, "$(")
         self.tokens._reserved_word_acceptable = self.tokens._specialcasetokens = lambda _: False
         self.tokens._is_assignment = self.tokens._command_token_position = lambda *_: False
         self.tokens._discard_until = lambda char: self.seek(text.find(char, self.tokens._shell_input_line_index))
         self.seek(at)
-
-    # Tokens
 
     def peek(self) -> str:
         """The next token's raw text, which is empty at the end."""
         if self.token is None and (plain := self.match_plain(self.text, self.tokens._shell_input_line_index)):
             self.token, (self.start, self.end) = plain[1], plain.span(1)
             self.tokens._shell_input_line_index = self.end
-        if self.token is None:
+        elif self.token is None:
             token = self.tokens.token()
             self.token = "" if token.value is None else str(token.value)
             self.start, self.end = (token.lexpos, token.endlexpos) if self.token else (len(self.text) - 1,) * 2
@@ -789,41 +566,36 @@ class Reader:
         return self.token
 
     def accept(self, *tokens: str) -> str:
-        """Consume and return the next token if it is one of these."""
-        token = self.peek()
-        if token not in tokens:
+        if (token := self.peek()) not in tokens:
             return ""
         self.token = None
         return token
 
     def expect(self, *tokens: str) -> str:
-        return self.accept(*tokens) or self.fail()
+        return self.accept(*tokens) if self.peek_past_newlines() in tokens else self.fail()
+
+    def match(self, pattern: str, at: int) -> re.Match[str]:
+        return re.compile(pattern).match(self.text, at) or self.fail()
 
     def fail(self) -> NoReturn:
-        raise BadSyntax
+        raise SyntaxError
 
-    def skip_newlines(self) -> None:
+    def peek_past_newlines(self) -> str:
         while self.accept("\n"):
             pass
+        return self.peek()
 
     def seek(self, at: int) -> None:
         self.tokens._shell_input_line_index, self.token = at, None
 
-    def skip(self, opener: str) -> str:
+    def skip(self, _: object, opener: str, *__: object, allowesc: bool = False, **___: object) -> str:
         """Move the tokenizer past the quotes or the substitution that it has just opened, and hand it their text."""
-        start = self.tokens._shell_input_line_index
+        start, opener = self.tokens._shell_input_line_index, "$" + opener if allowesc or opener in "{[" else opener
         self.tokens._shell_input_line_index = end = self.enclosed(opener, start, quoted=False)[1]
         return self.text[start:end]
 
-    def descend(self) -> None:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise PastLimit(TOO_DEEP)
-
     def place_at(self, at: int) -> Place | None:
         return self.place and self.place.moved(at)
-
-    # Commands
 
     def sequence(self, *closers: str, into: list[Segment] | None = None) -> list[Segment]:
         """The commands up to one of the closers, which is left for the caller."""
@@ -831,7 +603,7 @@ class Reader:
         while self.peek() not in closers:
             if not self.accept("\n", ";"):
                 chain = self.chain()
-                segments += [Segment("subshell", chain)] if self.accept("&") else chain
+                segments += [Segment("pipeline", [Segment("group", chain)])] if self.accept("&") else chain
             if into is not None:
                 self.read_up_to = self.tokens._shell_input_line_index if self.token is None else self.start
         return segments
@@ -840,7 +612,6 @@ class Reader:
         """Pipelines joined by && and ||. Those of one run of && share a branch, since each implies the one before."""
         segments, previous = [self.pipeline()], ""
         while operator := self.accept("&&", "||"):
-            self.skip_newlines()
             if not operator == previous == "&&":
                 segments.append(Segment("branch"))
             segments[-1].body.append(self.pipeline())
@@ -850,227 +621,140 @@ class Reader:
     def pipeline(self) -> Segment:
         stages = [self.command()]
         while self.accept("|", "|&"):
-            self.skip_newlines()
             stages.append(self.command())
         return Segment("pipeline", stages) if len(stages) > 1 else stages[0]
 
     def command(self) -> Segment:
-        segment = Segment("command")
-        prefixed = self.prefixes(segment)
-        if self.peek() not in COMPOUNDS:
-            if self.peek() in CLOSING_WORDS or not (prefixed or self.peek() not in OPERATORS - REDIRECTIONS):
-                self.fail()
-            return self.simple_command(segment)
-        self.descend()
-        segment = COMPOUNDS[self.peek()](self)
-        self.depth -= 1
-        segment.place = self.place_at(self.start)
+        if self.peek_past_newlines() in NO_COMMAND:
+            self.fail()
+        while self.accept("!", "time", "coproc"):
+            self.accept("-p", "--")
+        segment = COMPOUNDS.get(self.peek(), Reader.simple_command)(self)
+        segment.place = segment.place or self.place_at(self.start)
         while self.redirection(segment):
             pass
         return segment
 
-    def prefixes(self, segment: Segment) -> bool:
-        """Skip the keywords that only qualify a command. A word that turns out to be its first goes to the segment."""
-        found = False
-        while keyword := self.accept("!", "time", "coproc"):
-            found = True
-            while keyword == "time" and self.accept("-p", "--"):
-                pass
-            if keyword == "time" and self.peek().startswith("-"):
-                segment.words.append(["time"])
-            elif keyword == "coproc" and self.peek().isidentifier() and self.peek() not in COMPOUNDS:
-                segment.words.append(self.word())
-        return found
-
-    def simple_command(self, segment: Segment) -> Segment:
-        segment.place = self.place_at(self.start)
-        assigning = not segment.words
-        while True:
+    def simple_command(self) -> Segment:
+        segment = Segment("command", place=self.place_at(self.start))
+        while (token := self.peek()) not in OPERATORS or token in REDIRECTIONS:
             if self.redirection(segment):
                 continue
-            token = self.peek()
-            if token in OPERATORS:
-                break
             is_array = token.endswith("=") and self.text[self.end] == "("
-            if (assigning or is_array) and is_assignment(token):
-                segment.assignments.append((self.word(), self.array() if is_array else None))
+            if (segment.name in ("", *DECLARATIONS) or is_array) and is_assignment(token):
+                segment.assignments.append((self.word(), self.words(")", skipping="(\n") if is_array else None))
             else:
-                assigning = assigning and (token in DECLARATIONS or bool(segment.words))
+                segment.name = segment.name or token
                 segment.words.append(self.word())
-                if len(segment.words) == 1 and self.accept("("):
-                    self.expect(")")
-                    return self.function_body(token)
+                if len(segment.words) == 1 and self.peek() == "(":
+                    return self.function(token)
         return self.fail() if token == "(" else segment
 
-    def array(self) -> list[Word]:
-        self.expect("(")
-        elements = []
-        while not self.accept(")"):
-            if not self.accept("\n"):
-                elements.append(self.word())
-        return elements
-
     def redirection(self, segment: Segment) -> bool:
-        """Read one redirection into the segment, if one comes next."""
         token, descriptor = self.peek(), ""
         if self.text[self.end : self.end + 1] in ("<", ">") and (token.isdigit() or token[:1] + token[-1:] == "{}"):
             descriptor = self.accept(token)
         if self.peek() not in REDIRECTIONS:
             return bool(descriptor) and self.fail()
-        operator = self.accept(self.peek())
-        raw, target = self.peek(), self.word()
+        operator, raw, target = self.accept(self.peek()), self.peek(), self.word()
         if operator in ("<<", "<<-"):
-            literal = [part for part in target if isinstance(part, str)]
-            delimiter = "".join(literal) if literal == target else raw.replace('"', "")
-            target = []
-            self.heredocs.append((operator + ("'" if set(raw) & set("'\"\\") else ""), delimiter, target))
+            self.heredocs.append((operator, raw, target := []))
         segment.redirections.append((descriptor, operator, target))
         return True
 
     def read_heredocs(self) -> None:
-        """Cut the bodies of this line's heredocs from the text, each into the word that waits for it."""
         at = self.tokens._shell_input_line_index
-        for operator, delimiter, word in self.heredocs:
-            place, live = self.place_at(at), not operator.endswith("'")
-            body, at = self.heredoc_body(at, delimiter, "\t" if "-" in operator else "", live)
-            word += read_heredoc(body, self.depth, place) if live else [body]
-        self.heredocs = []
-        self.tokens._shell_input_line_index = at
+        for operator, raw, word in self.heredocs:
+            delimiter = re.sub(r"""\\(.)|['"]""", r"\1", raw)
+            start = (r"^(?<![^\\]\\\n)" if delimiter == raw else "^") + (r"\t*" if "-" in operator else "")
+            lines = self.match(rf"(?ms)(.*?)(?:{start}{re.escape(delimiter)}(?:\n|(?= *\)))|\Z)", at)
+            body = re.sub(r"(?m)^\t+", "", lines[1]) if "-" in operator else lines[1]
+            reader = Reader(body + PADDING, 0, self.place_at(at), {}) if delimiter == raw else None
+            word += reader.scan("heredoc", 0, quoted=True, end=len(body))[0] if reader else [body]
+            at = lines.end()
+        self.heredocs, self.tokens._shell_input_line_index = [], at
 
-    def heredoc_body(self, at: int, delimiter: str, indent: str, live: bool) -> tuple[str, int]:
-        lines: list[str] = []
-        continued = False
-        while (end := self.text.find("\n", at) + 1) > 0:
-            line = self.text[at:end].lstrip(indent)
-            if not continued and line.startswith(delimiter):
-                rest = line[len(delimiter) :]
-                if rest == "\n" or (self.depth and rest.lstrip().startswith(")")):
-                    return "".join(lines), end if rest == "\n" else end - len(rest)
-            continued = live and self.is_escaped(end - 1)
-            lines.append(line)
-            at = end
-        return "".join(lines), at
+    def block(self, *closers: str) -> list[Segment]:
+        self.accept(self.peek())
+        return self.sequence(*closers)
 
-    # Compound commands
-
-    def block(self, kind: str, opener: str, *closers: str) -> Segment:
-        self.expect(opener)
-        return Segment(kind, self.sequence(*closers))
-
-    def group(self, kind: str = "group") -> Segment:
-        """The commands between the opener that comes next and its closer."""
-        closer = GROUP_CLOSERS.get(self.peek()) or self.fail()
-        segment = self.block(kind, self.peek(), closer)
-        self.expect(closer)
-        return segment
+    def group(self) -> Segment:
+        closer = GROUP_CLOSERS.get(self.peek_past_newlines()) or self.fail()
+        return Segment("group", self.block(closer), name=self.expect(closer))
 
     def parentheses(self) -> Segment:
         """A subshell, or the arithmetic of (( ))."""
         if found := self.arithmetic(self.start + 1):
             self.seek(found[1])
-            return Segment("command", words=[[":"], found[0]])
-        return self.group("subshell")
-
-    def test(self) -> Segment:
-        segment = Segment("command", words=[[self.expect("[[")]])
-        while not self.accept("]]"):
-            if self.accept("=~"):
-                at = self.end
-                while self.text[at] in " \t" or self.text.startswith("\\\n", at):
-                    at += 2 if self.text[at] == "\\" else 1
-                pattern, end = self.scan("regex", at, quoted=False)
-                segment.words.append(pattern)
-                self.seek(end - 1)
-            elif not self.accept("\n", "(", ")", "&&", "||", "<", ">"):
-                segment.words.append(self.word())
-        return segment
+            return Segment("command", name=":", words=[[":"], found[0]])
+        return Segment("pipeline", [self.group()])
 
     def condition(self) -> Segment:
         segment = Segment("choice")
         while not self.accept("fi"):
-            condition = [] if self.peek() == "else" else self.block("group", self.peek(), "then").body
-            segment.body.append(self.block("arm", self.peek(), "elif", "else", "fi"))
-            segment.body[-1].condition = condition
+            condition = [] if self.peek() == "else" else self.block("then")
+            segment.body.append(Segment("arm", self.block("elif", "else", "fi"), condition=condition))
         return segment
 
-    def while_loop(self) -> Segment:
-        return Segment("loop", [self.block("group", self.peek(), "do"), self.group()])
-
-    def for_loop(self) -> Segment:
-        self.expect("for", "select")
-        segment = Segment("loop")
-        if self.peek() == "(":
-            segment.body.append(self.parentheses())
-        else:
-            segment.name = self.peek()
-            self.word()
-            self.skip_newlines()
-            listed = self.accept("in")
-            segment.words = [] if listed else [[Expansion("@", quoted=True)]]
-            while listed and self.peek() not in OPERATORS:
-                segment.words.append(self.word())
+    def loop(self) -> Segment:
+        if not self.accept("for", "select"):
+            return Segment("loop", [*self.block("do"), self.group()])
+        segment = Segment("loop", [self.parentheses()]) if self.peek() == "(" else Segment("loop", name=self.name())
+        is_listed = self.peek_past_newlines() == "in" and self.accept("in")
+        segment.words = self.words(";", "\n") if is_listed else [[Expansion("@", quoted=True)]]
         self.accept(";")
-        self.skip_newlines()
         segment.body.append(self.group())
         return segment
 
     def case(self) -> Segment:
         self.expect("case")
         segment = Segment("choice", words=[self.word()])
-        self.skip_newlines()
         self.expect("in")
-        self.skip_newlines()
-        while not self.accept("esac"):
-            self.accept("(")
-            patterns = [self.word()]
-            while self.accept("|"):
-                patterns.append(self.word())
-            segment.body.append(arm := self.block("arm", ")", *ARM_ENDS))
-            arm.words, arm.falls_through = patterns, self.accept(";;", ";&", ";;&") in (";&", ";;&")
-            self.skip_newlines()
+        while not (self.peek_past_newlines() and self.accept("esac")):
+            patterns, body = self.words(")", skipping="(|"), self.sequence(*ARM_ENDS, "esac")
+            segment.body.append(Segment("arm", body, words=patterns))
+            segment.words[0] += [UNKNOWN] if "&" in self.accept(*ARM_ENDS) else []  # After ;& any arm may follow.
         return segment
 
-    def function(self) -> Segment:
-        self.expect("function")
-        name = self.peek()
-        self.word()
-        if self.peek() == "(" and self.text[self.end : self.text.find("\n", self.end)].lstrip().startswith(")"):
-            self.expect("(")
+    def function(self, name: str = "") -> Segment:
+        name = name or (self.expect("function") and self.name())
+        if self.accept("("):
             self.expect(")")
-        return self.function_body(name)
+        return Segment(
+            "function", [self.command() if self.peek_past_newlines() in COMPOUNDS else self.fail()], name=name
+        )
 
-    def function_body(self, name: str) -> Segment:
-        self.skip_newlines()
-        segment = Segment("function", [self.command()], name) if self.peek() in COMPOUNDS else self.fail()
-        segment.place = self.place
-        return segment
+    def name(self) -> str:
+        return self.fail() if self.peek() in OPERATORS else self.accept(self.peek())
 
-    # Words
+    def words(self, *closers: str, skipping: Iterable[str] = ()) -> list[Word]:
+        """The words up to one of the closers, which is consumed too."""
+        words = []
+        while not self.accept(*closers):
+            if self.accept("=~"):
+                pattern, end = self.scan("regex", self.match(r"(?:[ \t]|\\\n)*", self.end).end(), quoted=False)
+                words.append(pattern)
+                self.seek(end - 1)
+            elif not self.accept(*skipping):
+                words.append(self.word())
+        return words
 
     def word(self) -> Word:
         """Consume a word. bashlex ends one at the parenthesis of an extended glob, so that is joined on again."""
-        parts: Word = []
-        while True:
-            token = self.peek()
-            if token in OPERATORS:
-                self.fail()
-            self.token, end = None, self.end
-            parts += (
-                [expand_braces(token)] if SPECIAL.isdisjoint(token) else self.scan("word", self.start, False, end)[0]
-            )
-            if not (token[-1] in "@!?*+" and self.text[end] == "("):
-                return parts
-            pattern, end = self.enclosed("(", end + 1, quoted=False)
-            parts += pattern
-            self.seek(end)
-            if self.text[end] in " \t\n;&|()<>#":
-                return parts
+        token, start, end = self.name(), self.start, self.end
+        if "{" in token and not is_assignment(token) and (braces := re.match(r"(.*?){(.*?,.*?)}(.*)", token)):
+            token = BREAK.join(braces[1] + choice + braces[3] for choice in braces[2].split(","))
+        parts: Word = [token] if SPECIAL.isdisjoint(token) else self.scan("word", start, False, end)[0]
+        if not (token[-1] in "@!?*+" and self.text[end] == "("):
+            return parts
+        pattern, end = self.enclosed("(", end + 1, quoted=False)
+        self.seek(end)
+        return parts + pattern + ([] if self.text[end] in " \t\n;&|()<>#" else self.word())
 
     def scan(self, context: str, at: int, quoted: bool, end: int | None = None) -> tuple[Word, int]:
         """One pass that removes quotes and finds expansions. Returns the parts, and the position after the closer."""
-        closers, openers = CONTEXTS[context]
-        text, stops = self.text, SPECIAL.union(closers)
-        end = len(text) if end is None else end
+        closers, openers = CLOSERS[context], SUBSTITUTIONS + (QUOTES + OPENERS[context] if context in OPENERS else ())
+        text, stops, end = self.text, SPECIAL.union(closers), len(self.text) if end is None else end
         parts: Word = []
         while at < end:
             start = at
@@ -1083,12 +767,9 @@ class Reader:
             else:
                 more, at = self.special(at, openers, quoted, context)
                 parts += more
-        if closers:
-            raise BadSyntax
-        return parts, at
+        return self.fail() if closers else (parts, at)
 
     def special(self, at: int, openers: tuple[str, ...], quoted: bool, context: str) -> tuple[Word, int]:
-        """The parts for the special character at a position, and the position after them."""
         char, pair = self.text[at], self.text[at : at + 2]
         if char == "\\":
             escapes = not quoted or pair[1] in "$`\\" or (pair[1] in '"}' and context != "heredoc")
@@ -1096,131 +777,63 @@ class Reader:
         if pair in openers or char in openers:
             opener = pair if pair in openers else char
             return self.enclosed(opener.replace('$"', '"'), at + len(opener), quoted)
-        if char == "$" and (name := self.name_at(at + 1, braced=False)):
+        if char == "$" and (name := self.match(r"(?a)[\d@*#?$!-]|\w*", at + 1)[0]):
             return [Expansion(name, quoted)], at + 1 + len(name)
         return [Expansion("", quoted) if char == UNKNOWN else char], at + 1
-
-    def name_at(self, at: int, braced: bool) -> str:
-        match = re.compile(r"\w+|[@*#?$!-]" if braced else r"[\d@*#?$!-]|\w+", re.ASCII).match(self.text, at)
-        return match[0] if match else ""
 
     def enclosed(self, opener: str, at: int, quoted: bool) -> tuple[Word, int]:
         """The parts between an opener and its closer, and the position after them. Each is read only once."""
         key = ("$(" if opener in ("<(", ">(") else opener, at)
-        if key not in self.seen:
-            depth = self.depth
-            if opener not in QUOTES:
-                self.descend()
-            self.seen[key] = self.read_enclosed(key[0], at, quoted)
-            self.depth = depth
-        return self.seen[key]
+        return self.seen.get(key) or self.seen.setdefault(key, self.read_enclosed(*key, quoted))
 
     def read_enclosed(self, opener: str, at: int, quoted: bool) -> tuple[Word, int]:
         if opener == "'" and not quoted:  # In "${x:-'...'}" single quotes pair up, yet protect nothing.
-            end = self.closer_at("'", at, escapes=False)
-            return [self.text[at:end]], end + 1
-        if opener == "$'":
-            end = self.closer_at("'", at, escapes=True)
-            return [unescape(self.text[at:end])], end + 1
-        if opener == "`":
-            return self.backticks(at, quoted)
-        if opener == "$(":
-            return self.substitution(at, quoted, ")")
+            end = self.text.find("'", at)
+            return [self.text[at:end]], end + 1 or self.fail()
+        if opener in ("$'", "`"):
+            inside = self.match(rf"(?s)((?:[^\\{opener[-1]}]|\\.)*){opener[-1]}", at)
+            text = re.sub(r'\\([`$"\\])' if quoted else r"\\([`$\\])", r"\1", inside[1])
+            body = read_segments(text, self.place_at(at)) if opener == "`" else None
+            return [unescape(inside[1]) if body is None else Expansion("$(", quoted, body)], inside.end()
+        if opener == "$(" or (opener == "${" and self.text[at] in " \t\n"):
+            return self.arithmetic(at) or self.substitution(at, quoted, GROUP_CLOSERS[opener[1]])
         if opener == "${":
-            return self.substitution(at, quoted, "}") if self.text[at] in " \t\n" else self.parameter(at, quoted)
+            return self.parameter(at, quoted)
         parts, end = self.scan(opener.lstrip("$"), at, quoted=opener in QUOTES)
         return (parts or [""]) if opener in QUOTES else [opener, *parts, self.text[end - 1]], end
 
-    def closer_at(self, closer: str, at: int, escapes: bool) -> int:
-        while (end := self.text.find(closer, at)) >= 0 and escapes and self.is_escaped(end):
-            at = end + 1
-        return end if end >= 0 else self.fail()
-
-    def is_escaped(self, at: int) -> bool:
-        return self.text[at - 1] == "\\" and not self.is_escaped(at - 1)
-
-    def backticks(self, at: int, quoted: bool) -> tuple[Word, int]:
-        end = self.closer_at("`", at, escapes=True)
-        text = re.sub(r'\\([`$"\\])' if quoted else r"\\([`$\\])", r"\1", self.text[at:end])
-        return [Expansion("$(", quoted, read_segments(text, self.depth, self.place_at(at)))], end + 1
-
     def substitution(self, at: int, quoted: bool, closer: str) -> tuple[Word, int]:
-        if found := self.arithmetic(at):
-            return found
-        reader = Reader(self.text, at, self.depth, self.place, self.seen)
+        reader = Reader(self.text, at, self.place, self.seen)
         body = reader.sequence(closer)
         self.heredocs += reader.heredocs
         return [Expansion("<(" if self.text[at - 2] in "<>" else "$(", quoted, body)], reader.start + 1
 
     def arithmetic(self, at: int) -> tuple[Word, int] | None:
         """What follows one opening parenthesis, if it is arithmetic: a second one, whose closer is doubled too."""
-        if self.text[at] != "(":
-            return None
         expansion = Expansion("", quoted=True)
-        self.depth -= 1  # The two parentheses are one level.
-        expansion.operand, end = self.enclosed("(", at + 1, quoted=False)
-        self.depth += 1
-        return ([expansion], end + 1) if self.text[end] == ")" else None
+        expansion.operand, end = self.enclosed("(", at + 1, quoted=False) if self.text[at] == "(" else ([], at)
+        return ([expansion], end + 1) if expansion.operand and self.text[end] == ")" else None
 
     def parameter(self, at: int, quoted: bool) -> tuple[Word, int]:
-        expansion = Expansion(self.name_at(at, braced=True).replace("$", ""), quoted)
-        at += len(expansion.name)
-        if self.text[at] == "[":
-            expansion.index, at = self.scan("[", at + 1, quoted=False)
-        expansion.operator = next((sign for sign in DEFAULT_OPERATORS if self.text.startswith(sign, at)), "")
-        expansion.operand, end = self.scan("${", at + len(expansion.operator), quoted and bool(expansion.operator))
+        head = self.match(r"(?a)!?(?P<name>\w+|[@*#?!-]?)(?:\[(?P<index>[\w@*]*)\])?(?P<operator>:?[-=+]|)", at)
+        expansion = Expansion(head["name"], quoted, index=head["index"] or "")
+        expansion.operand, end = self.scan("${", head.end(), quoted and bool(head["operator"]))
+        expansion.operator = head["operator"]
         return [expansion], end
 
 
-COMPOUNDS = {
+COMPOUNDS: dict[str, Callable[[Reader], Segment]] = {
     "{": Reader.group,
     "(": Reader.parentheses,
-    "[[": Reader.test,
+    "[[": lambda reader: Segment("command", name="[[", words=reader.words("]]", skipping=TEST_OPERATORS)),
     "if": Reader.condition,
-    "while": Reader.while_loop,
-    "until": Reader.while_loop,
-    "for": Reader.for_loop,
-    "select": Reader.for_loop,
+    **dict.fromkeys(("for", "select", "while", "until"), Reader.loop),
     "case": Reader.case,
     "function": Reader.function,
 }
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# What the walk knows. Gives the `Walk` of one shell call, and a `Scope` for each stretch of code. Nothing is forgotten:
-# a variable holds all that the call ever put there.
-
-REMOTE = "/dev/null/remote"  # The root of another machine. No disk has a path below /dev/null.
-
-
-class Walk:
-    """The state of one walk through everything that a shell call may run."""
-
-    def __init__(self, command: str) -> None:
-        self.command, self.typed_words = command, set(parts_of(command))
-        self.findings: list[Finding] = []
-        self.last_values: Bindings = {}  # Of each variable, in whatever process.
-        self.unset: set[str] = set()
-        self.traps: dict[tuple[str, ...], Scope] = {}
-        self.writes: dict[str, dict[str | File | Derived, None]] = {}
-        self.sent: list[tuple[str, str]] = []  # Each local path that is copied to another machine, and its name there.
-        self.visits: dict[object, Scope] = {}  # Where each walk of a function, a script or a task ended.
-        self.outlines: dict[object, Outline] = {}
-        self.selectors: set[str] = set()  # Variables that chose a branch or were handed on: each plain value counts.
-        self.dispatchers: set[object] = set()  # Code in which any plain word may choose a task or a branch.
-        self.facts: dict[str, set[object]] = {}  # For each variable, function or path in use, what was put there since.
-        self.changes: list[str] = []  # Those of them that got a new fact, in order.
-        self.known: dict[object, Any] = {}
-
-    def once(self, key: object, make: Callable[[], Item]) -> Item:
-        """What `make` returns, which is worked out only once for each key."""
-        item: Item = self.known[key] if key in self.known else self.known.setdefault(key, make())
-        return item
-
-    def learn(self, name: str, facts: Iterable[object]) -> None:
-        if name in self.facts and (news := set(facts) - self.facts[name]):
-            self.facts[name] |= news
-            self.changes.append(name)
+# === What the walk knows. Nothing is forgotten: a variable or a file holds all that the call ever put there. ==========
 
 
 class Scope:
@@ -1229,28 +842,35 @@ class Scope:
     place: Place | None = None  # None within the command itself.
     entry = NO_NAMES  # The file by which the walk left the command, and its task or first argument.
     callers: tuple[object, ...] = ()  # The functions, scripts and tasks that it lies within.
-    launchers = 0  # How many it lies behind.
     start = 0  # How many changes the walk had seen when it came here.
     script = "sh"  # $0
     old_folders = NO_NAMES  # Where cd - and popd may lead.
-    sure_functions: frozenset[str] = frozenset()  # Those that surely hide a provider of their name.
-    filled_in: set[str] | frozenset[str] = frozenset()  # In a task: the variables that any task of its file has used.
     doubt = ""  # Why the text at hand cannot be read.
-    dry_format = task_variables = ""  # The format whose runner makes a dry run; what a task was given.
+    dry_format = ""  # The format whose runner makes a dry run.
+    task_variables: tuple[object, ...] = ()  # What the task that it lies within was given.
     feeds_shell = False  # A substitution's output becomes shell text.
 
-    def __init__(self, walk: Walk, programs: Programs, folder: str) -> None:
-        self.walk, self.programs = walk, programs
+    def __init__(self, command: str, programs: Programs, folder: str) -> None:
+        self.programs, self.typed_words = programs, set(parts_of(command))
         self.folders = [folder]  # Each working directory that it may have.
         self.folders_met = {folder: None}  # Those of the project and of its scripts so far.
         self.arguments = [ANY_WORDS]  # Each value that "$@" may have.
         self.input: Output = []
         self.output: Output = []
         self.frames: list[Bindings] = [{}]  # The process's variables, then the locals of each running function.
-        self.functions: dict[str, list[Segment]] = {}
-        self.goals: set[object] = set()  # Those of the runner that it lies within, which makes each only once.
         self.used: set[str] = set()  # The variables, functions and paths that it has looked up.
+        self.functions: dict[str, list[Segment]] = {}
+        # The rest belongs to the whole walk.
+        self.findings: list[Finding] = []
         self.literals: set[str] = set()  # The arguments that scripts and tasks have used, and their defaults.
+        self.last_values: Bindings = {}  # Of each variable, in whatever process.
+        self.traps: dict[tuple[str, ...], Scope] = {}
+        self.writes: dict[str, dict[str | File | Derived, None]] = {}
+        self.sent: dict[str, set[str]] = {}  # Each local path that is copied to another machine, and its names there.
+        self.visits: dict[object, Scope] = {}  # Where each walk of a function, a script or a task ended.
+        self.facts: dict[str, set[object]] = {}  # For each variable, function or path in use, what was put there since.
+        self.changes: list[str] = []  # Those of them that got a new fact, in order.
+        self.known: dict[object, Any] = {}
 
     def inner(self, **replaced: Any) -> Scope:
         scope = object.__new__(Scope)
@@ -1261,8 +881,7 @@ class Scope:
         """The scope of a new process. On another machine, it knows nothing of this one but its input."""
         if is_remote:
             return self.inner(folders=[REMOTE], folders_met={REMOTE: None}, frames=[{}], functions={}).spawn()
-        frames, folders_met = list(map(dict, self.frames)), dict(self.folders_met)
-        return self.inner(arguments=[""], sure_functions=frozenset(), frames=frames, folders_met=folders_met)
+        return self.inner(arguments=[""], frames=list(map(dict, self.frames)), folders_met=dict(self.folders_met))
 
     def join(self, ends: list[Scope]) -> None:
         """Go on from wherever one of these branches ended."""
@@ -1270,201 +889,108 @@ class Scope:
             self.folders = unique(folder for end in ends for folder in end.folders)
             self.arguments = capped([value for end in ends for value in end.arguments], self)
 
+    def once(self, key: object, make: Callable[[], Item]) -> Item:
+        return self.known[key] if key in self.known else self.known.setdefault(key, make())  # type: ignore
+
     def use(self, name: str) -> None:
         self.used.add(name)
-        self.walk.facts.setdefault(name, set())
+        self.facts.setdefault(name, set())
+
+    def learn(self, name: str, facts: Iterable[object]) -> None:
+        if name in self.facts and (news := set(facts) - self.facts[name]):
+            self.facts[name] |= news
+            self.changes.append(name)
 
     def is_outdated(self, start: int) -> bool:
-        changes = self.walk.changes[start:]
-        return not (self.used.isdisjoint(changes) and self.filled_in.isdisjoint(changes))
+        return not self.used.isdisjoint(self.changes[start:])
+
+    def is_exact(self) -> bool:
+        """Whether the text at hand is small enough for plain words to count."""
+        return not self.place or len(self.place.text) <= LIBRARY_BYTES
 
     def frame_of(self, name: str) -> Bindings:
         return next((frame for frame in self.frames[:0:-1] if name in frame), self.frames[0])
 
     def usual(self, name: str, otherwise: str) -> list[str]:
         """What a variable is taken to hold where the call has not set it."""
-        if name == "HOME" or name in OWN_FOLDERS:
-            return [os.path.expanduser("~") if name == "HOME" else os.path.dirname(own_folder(name))]
         return str(self.programs.data["variables"].get(name, otherwise)).split("|")
 
     def values(self, name: str) -> list[str]:
         """Code is not walked again for each process, so what it set in another one counts too."""
         self.use(name)
-        return self.frame_of(name).get(name) or self.usual(name, UNKNOWN) + self.walk.last_values.get(name, [])
+        return self.frame_of(name).get(name) or self.usual(name, UNKNOWN) + self.last_values.get(name, [])
 
     def assign(self, name: str, values: list[str], keeps_all: bool = False) -> None:
         frame = self.frame_of(name)
         every = frame.get(name, []) + values
         values = frame[name] = unique(every) if keeps_all else capped(every, self)
         if frame is self.frames[0]:
-            self.walk.last_values[name] = values
-            if name in self.walk.selectors or not self.place:
-                self.walk.learn(name, (each if PLAIN_WORD.issuperset(each) else UNKNOWN for each in values))
-        self.walk.learn(name, essentials_of(list(values), self))
+            self.last_values[name] = values
+            if not self.place or any(each and is_plain(each) and each in self.literals for each in values):
+                self.learn(name, (each if is_plain(each) else UNKNOWN for each in values))
+        self.learn(name, essentials_of(list(values), self))
 
-    def free_choices(self) -> int:
-        return 1 if self.place and len(self.place.text) > LIBRARY_BYTES else FREE_CHOICES
+    def export(self, variables: Bindings) -> None:
+        """The variables of a run or a task are in its shell too, where they choose branches."""
+        for name, values in variables.items():
+            self.literals.update(values)
+            self.assign(name, values)
 
+    def paths_of(self, word: str) -> list[str]:
+        """The absolute paths that a word may name. One with an unknown head is looked up in every folder met."""
+        folders, word = self.folders, self.values("HOME")[-1] + word[1:] if word.partition("/")[0] == "~" else word
+        if word.startswith(UNKNOWN) and ("/" in word or not word.strip(UNKNOWN)):
+            folders, word = [*folders, *self.folders_met], word.lstrip(UNKNOWN + "/")
+        paths = unique(os.path.normpath(os.path.join(folder, os.path.expanduser(word))) for folder in folders)
+        return [REMOTE + path.removeprefix(REMOTE) for path in paths] if REMOTE in self.folders_met else paths
 
-# ---------------------------------------------------------------------------------------------------------------------
-# What is worth walking. Values and calls multiply, so this takes all of them and gives those that may lead somewhere
-# new: `capped` and `combinations` for values, and `visit` for functions, scripts and tasks.
+    def widened(self, path: str) -> str:
+        """A path as a glob if enough of it is known: scripts/$x or deploy-$x, but not ./$x."""
+        known = path.partition(UNKNOWN)[0]
+        is_within = known.endswith(("/", "-", "_")) and any(known.startswith(f"{each}/") for each in self.folders_met)
+        return re.sub(f"{UNKNOWN}+", "*", path) if is_within and known[:-1] not in self.folders_met else path
 
-PART_BREAKS = str.maketrans(dict.fromkeys(BREAK + ";&|()[],=:'\"`", " "))
-PLAIN_WORD = frozenset(WORD_BYTES.decode() + WORD_BYTES.decode().upper() + ":.-/=")
+    def content_of(self, word: str) -> Output:
+        """What a file may hold by now. On another machine, it may be a local file or lie within a local folder."""
+        if word == "-" or word.startswith(("/dev/fd/", "/dev/std", "/proc/self/")):  # On disk, they are the hook's own.
+            return self.input
+        paths = self.paths_of(word)
+        names = paths[0].split("/")
+        for source, targets in self.sent.items() if REMOTE in self.folders_met else ():
+            paths += [source] if names[-1] in targets or fits(names[-1], os.path.basename(source)) else []
+            paths += [os.path.join(source, *names[at:]) for at in range(1, len(names)) if os.path.isdir(source)]
+        for path in paths:
+            self.use(path)
+        globs = [self.widened(path) for path in paths if not path.startswith("/dev/")]
+        on_disk = [self.known.setdefault((File, glob), File(glob)) for glob in globs]
+        return [*on_disk, *(piece for path in paths for piece in self.writes.get(path, ()))]
 
+    def sources(self, word: str) -> list[Place]:
+        """The texts that a file may hold. A glob over a whole suite gives the first, and those that name a provider."""
+        content, path = self.content_of(word), self.paths_of(word)[0]
+        path = "" if word == "-" or path.startswith("/dev/") else path
+        found = self.once((Place, path, *content), lambda: sources_of(content, path))
+        return found if len(found) <= MAX_SCRIPTS else found[:1] + [s for s in found if self.programs.named_in(s.text)]
 
-def parts_of(value: str) -> list[str]:
-    return value.translate(PART_BREAKS).split()
+    def write_to(self, word: str, output: Output) -> None:
+        """One unknown name looks like any other, so it is taken for a file that is run only if it gets a script."""
+        name, is_script = os.path.basename(word), any(str(piece).startswith("#!") for piece in output[:1])
+        is_file = word != "/dev/null" and name.strip(".") and (is_script or name.strip(UNKNOWN))
+        for path in self.paths_of(word) if is_file else ():
+            self.writes.setdefault(path, {}).update(dict.fromkeys(output))
+            self.learn(path, (piece for piece in output if not isinstance(piece, Derived) or piece.text(False)))
 
+    def change_folder(self, target: str) -> None:
+        """Where the target is missing, the call may have made it, or may go on in the old folder."""
+        paths = self.old_folders or self.folders if target == "-" else self.paths_of(target)
+        paths = [each for path in paths for each in matches_of(self.widened(path))]
+        present = [path for path in paths if os.path.isdir(path) or self.writes.get(path) == {}]
+        self.old_folders = unique(self.old_folders + self.folders)[-MAX_VALUES:]
+        self.folders = present or unique([*paths[-FREE_CHOICES:], *filter(os.path.isdir, self.folders)])
 
-def is_runnable(word: str, scope: Scope) -> bool:
-    """Whether a word names a script, a runner of scripts or tasks, or a provider's package or image."""
-    programs, name = scope.programs, program_name(word)
-    if name.endswith(".sh") or programs.language_of(name) or any(map(word.count, programs.carriers)):
-        return True
-    if "**" in word:  # What find prints.
-        return word.count("**") == 1 and any(map(os.path.isdir, paths_of(word.partition("**")[0], scope)))
-    for path in paths_of(word, scope) if "/" in word and UNKNOWN not in name else ():
-        written = "".join(piece for piece in scope.walk.writes.get(path, ()) if isinstance(piece, str))
-        if (written and worth_reading(written, programs)) or read_text(path, SNIFFED_BYTES).startswith("#!"):
-            return True
-    return name != "." and getattr(programs.launcher(name), "runs", "") in ("script", "task")
-
-
-def essentials(value: str, scope: Scope) -> set[str]:
-    """What makes a value worth a walk: each command in it that may reach a provider, by its first words."""
-    setting = (len(scope.walk.writes), *scope.folders)
-
-    def runs(word: str) -> bool:
-        return scope.walk.once((is_runnable, word, setting), lambda: is_runnable(word, scope))
-
-    def find() -> Iterator[str]:
-        for words in map(parts_of, re.split(r"[;&|()\n]", value)):
-            for at, word in enumerate(words):
-                following, before = words[at + 1 : at + 1 + LEADING_WORDS], words[at - 1 : at]
-                if program_name(word) in scope.programs.gated:
-                    yield " ".join([*before, word, *following, *HELP_WORDS.intersection(words)])
-                elif (BREAK in value or before in ([], ["."])) and runs(word):
-                    yield " ".join([word, *filter(PLAIN_WORD.issuperset, following)])
-
-    return scope.walk.once((value, setting), lambda: set(find()))
-
-
-def essentials_of(output: Output, scope: Scope) -> Iterator[str]:
-    for piece in (piece for piece in output if not isinstance(piece, Derived) or piece is output[-1]):
-        yield from essentials(piece.path if isinstance(piece, File) else texts_of([piece])[0], scope)
-
-
-def any_part(values: Iterable[str], scope: Scope) -> list[str]:
-    """What may come of values that are cut and not followed: something unknown, or any part that can be run."""
-    parts = unique(parts_of(" ".join(values)))
-    return [UNKNOWN, *(part for part in parts if part in scope.functions or essentials(part, scope))]
-
-
-def capped(values: list[str], scope: Scope) -> list[str]:
-    """Of many values, the newest stay that are plain words or add an essential. Older ones leave their parts."""
-    values = unique(filter(None, values) if UNKNOWN in values else values)  # What is unknown may be empty.
-    if len(values) <= scope.free_choices() and sum(map(len, values)) <= MAX_BYTES:
-        return values
-    newest = [value for value in values[-MAX_VALUES:] if len(value) <= MAX_BYTES]
-    seen: set[str] = set()
-    kept: list[str] = []
-    for value in reversed(newest):
-        is_plain = PLAIN_WORD.issuperset(value) and (scope.free_choices() > 1 or value in scope.literals)
-        if is_plain or not seen >= essentials(value, scope):
-            kept.insert(0, value)
-            seen |= essentials(value, scope)
-    return values if kept == values else unique(any_part((each for each in values if each not in newest), scope) + kept)
-
-
-def combinations(choices: list[list[Any]], unknown: Any, limit: int = MAX_VALUES) -> list[Any]:
-    """Ways to pick one of each: all of them if they are few, or else each choice once with the others unknown."""
-    count = math.prod(map(len, choices))
-    if count <= limit or count == max(map(len, choices)):
-        return list(itertools.product(*choices))
-    vague = [choice[0] if len(choice) == 1 else unknown for choice in choices]
-    return [[*vague[:at], pick, *vague[at + 1 :]] for at, choice in enumerate(choices) if choice[1:] for pick in choice]
-
-
-def variants_of(choices: list[list[list[str]]], scope: Scope) -> list[list[list[str]]]:
-    """The lists of fields that a command may have. Where they are many, only plain names and essentials vary."""
-
-    def counts(fields: list[str]) -> bool:
-        text = "".join(fields)
-        is_name = PLAIN_WORD.issuperset(text) and "." not in text.rpartition("/")[2]  # Of a task or a folder.
-        return is_name or bool(essentials(BREAK.join(["", *fields]), scope))
-
-    if math.prod(map(len, choices)) > MAX_VALUES:
-        choices = [[choice[0], *filter(counts, choice[1:])] for choice in choices]
-    return combinations(choices, [ANY_WORDS])
-
-
-def concatenations(choices: list[list[str]], limit: int = MAX_WORD_VALUES) -> list[str]:
-    if sum(map(len, choices)) == len(choices):  # Nearly always, there is nothing to choose.
-        return ["".join(itertools.chain(*choices))]
-    return choices[0] if len(choices) == 1 else unique(map("".join, combinations(choices, UNKNOWN, limit)))
-
-
-def is_exempt(path: str, words: list[str], scope: Scope) -> bool:
-    """The operator vouches for a file as it is on disk, not for what the call writes there."""
-    return bool(path) and path not in scope.walk.writes and scope.programs.exempts(path, words)
-
-
-def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Callable[[Scope], None]) -> None:
-    """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before."""
-    if source and is_exempt(source.path, words, scope):
-        return
-    walk, is_recursive = scope.walk, code in scope.callers
-    arguments = BREAK.join(words) if is_new(code, words, scope) else ANY_WORDS
-    setting = (scope.dry_format, scope.task_variables, *scope.folders, *sorted({*essentials_of(scope.input, scope)}))
-    is_endless = is_recursive and (code, arguments, setting) not in walk.visits  # Each round may have a new setting.
-    key = (code, arguments, None if is_endless else setting)
-    done = walk.visits.get(key)
-    if not done or (done.is_outdated(done.start) and not is_recursive):
-        done = walk.visits[key] = callee_scope(code, source, words, scope)
-        done.arguments = [arguments]
-        step(done)
-        scope.sure_functions = done.sure_functions
-        done.start = len(walk.changes) if source else done.start  # Only a function keeps its state between calls.
-    scope.output += unique(done.output)
-    scope.used |= done.used
-    scope.folders = scope.folders if is_recursive else done.folders
-
-
-def callee_scope(code: object, source: Place | None, words: list[str], scope: Scope) -> Scope:
-    if len(scope.callers) >= MAX_CALL_DEPTH:
-        raise PastLimit(f"it is past the limit of {MAX_CALL_DEPTH} calls within calls")
-    inner = scope.inner(callers=(*scope.callers, code), output=[], used=set(), start=len(scope.walk.changes))
-    if source and source.path:
-        inner.place = source
-        inner.entry = scope.entry or [source.path, *(word for word in words[:1] if UNKNOWN not in word)]
-    return inner
-
-
-def is_new(code: object, words: list[str], scope: Scope) -> bool:
-    """The first few lists of arguments count, and later ones that bring something new. All others share one walk."""
-    text = BREAK.join(words)
-    lists, seen = scope.walk.known.setdefault((visit, code), (set(), set()))
-    if text not in lists and len(lists) >= scope.free_choices():
-        is_exact, typed = scope.free_choices() > 1 and code not in scope.callers, scope.walk.typed_words & {*words}
-        plain = [word for word in words[:MAX_VALUES] if PLAIN_WORD.issuperset(word)]
-        found = essentials(text, scope) | ({text} if typed and is_exact else typed)
-        found.update(word for word in words if is_exact and word.partition(" ")[0] in scope.functions)
-        found.update(plain if is_exact and code in scope.walk.dispatchers else ())
-        found.update(word for word in plain if os.path.isdir(os.path.join(scope.folders[0], word)))
-        homes = scope.folders_met if is_exact else ()
-        found.update(word for word in plain[:1] for home in homes if os.path.isfile(f"{home}/{word}.sh"))
-        if seen >= found:
-            return False
-        seen |= found
-    lists.add(text)
-    return True
-
-
-# ---------------------------------------------------------------------------------------------------------------------
-# Files. Takes a word that names a file, and gives what it may hold (`content_of`, `read_sources`): what the disk has,
-# and all that the call has put there (`write_to`). Nothing here writes to the disk.
+    def is_exempt(self, path: str, words: list[str]) -> bool:
+        """The operator vouches for a file as it is on disk, not for what the call writes there."""
+        return bool(path) and path not in self.writes and self.programs.exempts(path, words)
 
 
 class File:
@@ -1488,20 +1014,11 @@ class Derived:
         """The calls that are written out there, a line each. Its files are opened only for a shell."""
         if is_run not in self.texts:
             self.texts[is_run] = ""  # A file may be written from itself.
-            files = [piece for word in self.arguments if is_run for piece in content_of(word, self.scope)]
+            files = [piece for word in self.arguments if is_run for piece in self.scope.content_of(word)]
             text = "\n".join([" ".join(self.arguments), *texts_of(self.input + files, is_run)])
             calls = written_calls(text, self.scope.programs)
             self.texts[is_run] = "".join(shell_text(call[:LEADING_WORDS]) + "\n" for call in calls)
         return self.texts[is_run]
-
-
-def read_text(path: str, limit: int = MAX_FILE_BYTES) -> str:
-    """A file's text ends at its first NUL, so a program or an archive has next to none."""
-    try:
-        data = b"" if b"\0" in read_file(path, SNIFFED_BYTES)[0] else read_file(path, limit)[0]
-    except OSError:
-        return ""
-    return decode(data.partition(b"\0")[0], "replace").replace("\r\n", "\n")
 
 
 def texts_of(output: Output, is_run: bool = False) -> list[str]:
@@ -1517,114 +1034,180 @@ def sources_of(output: Output, path: str = "") -> list[Place]:
     return [source for source in (*(Place(file, read_text(file)) for file in files), Place(path, rest)) if source.text]
 
 
-def read_sources(word: str, scope: Scope) -> list[Place]:
-    path = paths_of(word, scope)[0]
-    return sources_of(content_of(word, scope), "" if word == "-" or path.startswith("/dev/") else path)
-
-
-def read_scripts(word: str, scope: Scope) -> list[Place]:
-    """A glob that matches a whole suite of scripts stands for the first, and for those that name a provider."""
-
-    def read() -> list[Place]:
-        sources = read_sources(word, scope)
-        is_suite = len(sources) > MAX_GLOB_SCRIPTS
-        return sources[:1] + [each for each in sources[1:] if not is_suite or scope.programs.named_in(each.text)]
-
-    return scope.walk.once((read_scripts, word, *content_of(word, scope)), read)
-
-
-def paths_of(word: str, scope: Scope) -> list[str]:
-    """The absolute paths that a word may name. One with an unknown head is looked up in every folder met."""
-    folders, words = scope.folders, [os.path.expanduser(word)]
-    if word.startswith(UNKNOWN) and ("/" in word or not word.strip(UNKNOWN)):
-        folders, words = [*folders, *scope.folders_met], [word.lstrip(UNKNOWN + "/")]
-    elif word.partition("/")[0] == "~":
-        words = [home + word[1:] for home in scope.values("HOME")]
-    paths = unique(os.path.normpath(os.path.join(folder, each)) for folder in folders for each in words)
-    return [REMOTE + path.removeprefix(REMOTE) for path in paths] if REMOTE in scope.folders_met else paths
+def read_text(path: str, limit: int = MAX_FILE_BYTES) -> str:
+    """A file's text ends at its first NUL, so a program or an archive has next to none."""
+    try:
+        data = b"" if b"\0" in read_file(path, SNIFFED_BYTES)[0] else read_file(path, limit)[0]
+    except OSError:
+        return ""
+    return decode(data.partition(b"\0")[0], "replace").replace("\r\n", "\n")
 
 
 def matches_of(path: str) -> list[str]:
     """What a path matches on disk if it is a glob, or else the path."""
-    if not is_glob(path) or os.path.exists(path):
+    if GLOB_CHARACTERS.isdisjoint(path) or os.path.exists(path):
         return [path]
-    from glob import glob
-
     spellings = (path, path.replace("[", "[[]"))  # Brackets may be part of a folder's name.
     patterns = {each.replace("/**", "/*" * depth) for each in spellings for depth in range(MAX_GLOB_DEPTH + 1)}
-    return sorted({match for pattern in patterns for match in glob(pattern)}) or [path]
-
-
-def content_of(word: str, scope: Scope) -> Output:
-    """What a file may hold by now."""
-    if word == "-" or word.startswith(("/dev/fd/", "/dev/std", "/proc/self/")):  # On disk, those are the hook's own.
-        return scope.input
-    walk, paths, name = scope.walk, paths_of(word, scope), os.path.basename(word)
-    # On another machine, a path may be a local file of that name, or lie within a local folder.
-    for source, target in walk.sent if REMOTE in scope.folders_met else ():
-        names = paths[0].split("/")
-        paths += [source] if name == target or fits(name, os.path.basename(source)) else []
-        paths += [os.path.join(source, *names[at:]) for at in range(1, len(names))]
-    for path in paths:
-        scope.use(path)
-    globs = [widened(path, scope) for path in paths if not path.startswith("/dev/")]
-    on_disk = [walk.once((File, glob), functools.partial(File, glob)) for glob in globs]
-    return [*on_disk, *(piece for path in paths for piece in walk.writes.get(path, ()))]
-
-
-def widened(path: str, scope: Scope) -> str:
-    """A path as a glob if enough of it is known: scripts/$x or deploy-$x, but not ./$x."""
-    known = path.partition(UNKNOWN)[0]
-    is_within = known.endswith(("/", "-", "_")) and any(known.startswith(f"{each}/") for each in scope.folders_met)
-    return as_glob(path) if is_within and known[:-1] not in scope.folders_met else path
-
-
-def write_to(word: str, output: Output, scope: Scope) -> None:
-    # One unknown name looks like any other, so it is taken for the file that is run later only if it gets a script.
-    is_script = any(isinstance(piece, str) and piece.startswith("#!") for piece in output)
-    name = os.path.basename(word)
-    is_file = word != "/dev/null" and name.strip(".") and (is_script or name.strip(UNKNOWN))
-    for path in paths_of(word, scope) if is_file else ():
-        scope.walk.writes.setdefault(path, {}).update(dict.fromkeys(output))
-        scope.walk.learn(path, (piece.text(False) if isinstance(piece, Derived) else piece for piece in output))
+    return sorted({match for pattern in patterns for match in __import__("glob").glob(pattern)}) or [path]
 
 
 def folders_above(folder: str) -> list[str]:
-    """A folder and all that hold it, nearest first."""
-    parent = os.path.dirname(folder)
-    return [folder] if parent == folder else [folder, *folders_above(parent)]
+    return [folder] if folder == os.path.dirname(folder) else [folder, *folders_above(os.path.dirname(folder))]
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# The walk through segments. Takes a shell call, and gives its findings (`gated_calls`). Whatever holds more commands
-# hands text back to `walk_text`, or words to `walk_words`. What a step may print goes to its scope's `output`.
+# === What is worth walking. Values and calls multiply: `capped` and `visit` keep those that may lead somewhere. =======
+
+PART_BREAKS = str.maketrans(dict.fromkeys(BREAK + ";&|()[],=:'\"`", " "))
+is_plain = frozenset(WORD_BYTES.decode() + WORD_BYTES.decode().upper() + ":.-/=").issuperset
+
+
+def parts_of(value: str) -> list[str]:
+    return value.translate(PART_BREAKS).split()
+
+
+def is_runnable(word: str, scope: Scope) -> bool:
+    """Whether a word names a script, a runner of scripts or tasks, or a provider's package or image."""
+    programs, name = scope.programs, program_name(word)
+    if name.endswith(".sh") or programs.language_of(name) or any(map(word.count, ("/**/", *programs.carriers))):
+        return True
+    paths = scope.paths_of(word) if "/" in word and UNKNOWN not in name else []
+    is_script = any(scope.writes.get(path) or read_text(path, SNIFFED_BYTES).startswith("#!") for path in paths)
+    return is_script or (name != "." and getattr(programs.launcher(name), "runs", "") in ("script", "task"))
+
+
+def essentials(value: str, scope: Scope) -> set[str]:
+    """What makes a value worth a walk: each command in it that may reach a provider, by its first words."""
+    setting = (len(scope.writes), *scope.folders)
+
+    def find() -> Iterator[str]:
+        for words in map(parts_of, re.split(r"[;&|()\n]", value)):
+            for at, word in enumerate(words):
+                following, before = words[at + 1 : at + 1 + LEADING_WORDS], words[at - 1 : at]
+                may_start = BREAK in value or before in ([], ["."])
+                if program_name(word) in scope.programs.gated:
+                    yield " ".join([*before, word, *following, *HELP_WORDS.intersection(words)])
+                elif may_start and scope.once((setting, word), partial(is_runnable, word, scope)):
+                    yield " ".join([word, *filter(is_plain, following)])
+
+    return scope.once((value, setting), lambda: set(find()))
+
+
+def essentials_of(output: Output, scope: Scope) -> Iterator[str]:
+    for piece in (piece for piece in output if not isinstance(piece, Derived) or piece is output[-1]):
+        yield from essentials(piece.path if isinstance(piece, File) else texts_of([piece])[0], scope)
+
+
+def any_part(values: Iterable[str], scope: Scope) -> list[str]:
+    """What may come of values that are cut and not followed: something unknown, or any part that can be run."""
+    parts = unique(parts_of(" ".join(values)))
+    return [UNKNOWN, *(part for part in parts if part in scope.functions or essentials(part, scope))]
+
+
+def capped(values: list[str], scope: Scope) -> list[str]:
+    """Of many values, the newest stay that are plain words or add an essential. Older ones leave their parts."""
+    values = unique(filter(None, values) if UNKNOWN in values else values)  # What is unknown may be empty.
+    if len(values) <= (FREE_CHOICES if scope.is_exact() else 1) and sum(map(len, values)) <= MAX_BYTES:
+        return values
+    newest = [value for value in values[-MAX_VALUES:] if len(value) <= MAX_BYTES]
+    plain = [value for value in newest if is_plain(value) and (scope.is_exact() or value in scope.literals)]
+    by_essential = {essential: value for value in newest for essential in essentials(value, scope)}
+    kept = [value for value in newest if value in plain or value in by_essential.values()]
+    return values if kept == values else unique(any_part((each for each in values if each not in newest), scope) + kept)
+
+
+def combinations(choices: list[list[Any]], unknown: Any) -> list[Any]:
+    """Ways to pick one of each: all of them if they are few, or else each choice once with the others unknown."""
+    if math.prod(map(len, choices)) <= max([MAX_VALUES, *map(len, choices)]):
+        return list(itertools.product(*choices))
+    vague = [choice[0] if len(choice) == 1 else unknown for choice in choices]
+    return [[*vague[:at], pick, *vague[at + 1 :]] for at, choice in enumerate(choices) if choice[1:] for pick in choice]
+
+
+def variants_of(choices: list[list[list[str]]], scope: Scope) -> list[list[list[str]]]:
+    """The lists of fields that a command may have. Where they are many, only plain names and essentials vary."""
+
+    def counts(fields: list[str]) -> object:
+        is_name = is_plain(text := "".join(fields)) and "." not in text.rpartition("/")[2]  # Of a task or a folder.
+        return is_name or essentials(BREAK.join(["", *fields]), scope)
+
+    if math.prod(map(len, choices)) > MAX_VALUES:
+        choices = [[choice[0], *filter(counts, choice[1:])] for choice in choices]
+    return combinations(choices, [ANY_WORDS])
+
+
+def concatenations(choices: list[list[str]]) -> list[str]:
+    if sum(map(len, choices)) == len(choices):  # Nearly always, there is nothing to choose.
+        return ["".join(itertools.chain(*choices))]
+    return unique(map("".join, combinations(choices, UNKNOWN)))
+
+
+def visit(code: object, source: Place | None, words: list[str], scope: Scope, step: Callable[[Scope], object]) -> None:
+    """Walk a function or a file's script, program or task, unless it is exempt, or was walked just like this before."""
+    if source and scope.is_exempt(source.path, words):
+        return
+    arguments, is_recursive = BREAK.join(words) if is_new(code, words, scope) else ANY_WORDS, code in scope.callers
+    setting = (scope.dry_format, scope.task_variables, *scope.folders, *sorted({*essentials_of(scope.input, scope)}))
+    is_endless = is_recursive and (code, arguments, setting) not in scope.visits  # Each round may have a new setting.
+    done = scope.visits.get(key := (code, arguments, None if is_endless else setting))
+    if not done or (done.is_outdated(done.start) and not is_recursive):
+        done = scope.visits[key] = scope.inner(callers=(*scope.callers, code), arguments=[arguments], output=[])
+        done.used, done.start = set(), len(scope.changes)
+        if source and source.path:
+            done.place, done.entry = source, scope.entry or [source.path, *(w for w in words[:1] if UNKNOWN not in w)]
+        step(done)
+        done.start = len(scope.changes) if source else done.start  # Only a function keeps its state between calls.
+    scope.output += unique(done.output)
+    scope.used |= done.used
+    scope.folders = scope.folders if is_recursive else done.folders
+
+
+def is_new(code: object, words: list[str], scope: Scope) -> bool:
+    """The first few lists of arguments count, and later ones that bring something new. All others share one walk."""
+    text, is_exact = BREAK.join(words), scope.is_exact() and code not in scope.callers
+    lists, seen = scope.known.setdefault((visit, code), (set(), set()))
+    if text not in lists and len(lists) >= (FREE_CHOICES if scope.is_exact() else 1):
+        found = essentials(text, scope) | scope.typed_words.intersection(words)
+        found.update(word for word in words[:1] if is_exact and is_plain(word) and word[:1].isalpha())
+        found.update(word for word in words if is_exact and word.partition(" ")[0] in scope.functions)
+        if seen >= found:
+            return False
+        seen |= found
+    lists.add(text)
+    return True
+
+
+# === The walk through segments. Whatever holds more commands hands them back to `walk_text` or `walk_words`. ==========
 
 
 def gated_calls(call: ShellCall) -> list[Finding]:
-    """All that stands against a call, the weightiest first."""
     programs = Programs()
     findings = walk_call(call, programs) if HOOK in call.folder or worth_reading(call.command, programs) else []
     return sorted(findings, key=lambda finding: (finding.program != HOOK, not finding.is_certain_call))
 
 
 def walk_call(call: ShellCall, programs: Programs) -> list[Finding]:
-    import_for_walking()
-    walk, folder = Walk(call.command), os.path.realpath(call.folder)
-    scope = Scope(walk, programs, folder)
+    scope = Scope(call.command, programs, folder := os.path.realpath(call.folder))
     scope.folders_met[next((each for each in folders_above(folder) if os.path.exists(f"{each}/.git")), folder)] = None
     try:
+        import_for_walking()
         guard_folders([folder], scope)
         walk_text(call.command, scope.inner())
-        for (text, *_), trap_scope in list(walk.traps.items()):  # A trap sees what was set after it.
+        for (text, *_), trap_scope in list(scope.traps.items()):  # A trap sees what was set after it.
             walk_text(text, trap_scope)
-    except (PastLimit, Deadline, RecursionError) as error:
-        gate_past_limit(call.command, TOO_DEEP if isinstance(error, RecursionError) else str(error), scope, True)
-    return walk.findings
+    except ModuleNotFoundError:
+        gate_past_limit(call.command, "bashlex is not installed for this Python", scope, is_unsearched=False)
+    except RecursionError:  # Within a file, what lies further down may name anything.
+        gate_past_limit(call.command, "it is past the limit of nesting", scope, is_unsearched=bool(scope.visits))
+    except Deadline:
+        gate_past_limit(call.command, f"it is past the limit of {MAX_SECONDS} seconds", scope, is_unsearched=True)
+    return scope.findings
 
 
 def walk_text(text: str, scope: Scope, place: Place | None = None) -> None:
-    key = (Segment, text, place and (place.path, place.first_line))
-    walk_body(scope.walk.once(key, lambda: read_segments(text, 0, place)), scope)
+    if len(text) > MAX_BYTES:
+        return gate_past_limit(text, TOO_LONG, scope, len(text.encode()) >= MAX_FILE_BYTES - SNIFFED_BYTES)
+    walk_body(scope.once((text, place and (place.path, place.first_line)), lambda: read_segments(text, place)), scope)
 
 
 def walk_body(segments: list[Segment], scope: Scope) -> None:
@@ -1634,22 +1217,19 @@ def walk_body(segments: list[Segment], scope: Scope) -> None:
         scope.output = [] if sinks else outer_output
         SEGMENT_WALKERS[segment.kind](segment, scope)
         for target in sinks:
-            write_to(target, scope.output, scope)
-        scope.output = outer_output
-        scope.input = scope.input if segment.words == [["exec"]] else outer_input
+            scope.write_to(target, scope.output)
+        scope.input, scope.output = scope.input if segment.name == "exec" else outer_input, outer_output
 
 
 def redirect(descriptor: str, operator: str, target: Word, scope: Scope) -> list[str]:
     """Set a segment's input, to which every descriptor adds. Returns the files that its output goes to."""
-    values = [value.replace(BREAK, " ") for value in values_of(target, scope)]
-    kept = scope.input if descriptor else []
-    guard_folders([] if operator.startswith("<<") else values, scope)
-    if operator.startswith("<<"):
-        scope.input = [*kept, *(value + "\n" for value in values)]
-    elif operator in ("<", "<>"):
-        scope.input = [*kept, *(piece for value in values for piece in content_of(value, scope))]
-    is_output = not operator.startswith("<") and descriptor in ("", "1")
-    return [value for value in values if is_output and value not in ("1", "/dev/stdout")]
+    values, is_text = [value.replace(BREAK, " ") for value in values_of(target, scope)], operator.startswith("<<")
+    guard_folders([] if is_text else values, scope)
+    if not operator.startswith("<"):
+        return [value for value in values if descriptor in ("", "1") and value not in ("1", "/dev/stdout")]
+    pieces = [piece for value in values for piece in ([value + "\n"] if is_text else scope.content_of(value))]
+    scope.input = [*scope.input, *pieces] if descriptor or operator == "<&" else pieces
+    return []
 
 
 def walk_aside(segments: list[Segment], inner: Scope) -> Scope:
@@ -1676,7 +1256,7 @@ def walk_loop(loop: Segment, scope: Scope) -> None:
     """Walk a loop's body, and once more if the first round changed what it sees."""
     items = [field for word in loop.words for fields in fields_of(word, scope) for field in fields]
     scope.assign(loop.name, items or [UNKNOWN], keeps_all=True)
-    start, folders, arguments = len(scope.walk.changes), scope.folders, scope.arguments
+    start, folders, arguments = len(scope.changes), scope.folders, scope.arguments
     walk_branch(loop, scope)
     scope.arguments = arguments if scope.arguments == arguments else shifted(scope.arguments, UNKNOWN, scope)
     if scope.is_outdated(start) or (scope.folders, scope.arguments) != (folders, arguments):
@@ -1685,32 +1265,22 @@ def walk_loop(loop: Segment, scope: Scope) -> None:
 
 def walk_choice(choice: Segment, scope: Scope) -> None:
     """Walk the arms of a case or an if, but those that the arguments rule out."""
-    subject = subject_of(choice.words[0], scope) if choice.words else []
-    ends, falls_through = [scope], any(arm.falls_through for arm in choice.body)
+    ends, subject = [scope], values_of(choice.words[0], scope) if choice.words else []
     for arm in choice.body:
         walk_body(arm.condition, scope)
         outcomes = outcomes_of(subject, arm.words, scope) if subject else outcomes_of_test(arm.condition, scope)
-        if True in outcomes or (falls_through and ends[1:]):
+        if True in outcomes:
             ends.append(walk_aside(arm.body, scope.inner()))
-        if False not in outcomes and not falls_through:
+        if False not in outcomes:
             break
     scope.join(ends)
 
 
-def subject_of(word: Word, scope: Scope) -> list[str]:
-    values = values_of(word, scope)
-    if scope.literals.issuperset(values) and UNKNOWN not in "".join(values):
-        scope.walk.selectors.update(part.name for part in word if isinstance(part, Expansion))
-        scope.walk.dispatchers.update(scope.callers[-1:])
-    return values
-
-
 def outcomes_of(subject: list[str], words: list[Word], scope: Scope) -> set[bool]:
     """Whether a subject may match, and may not. Both hold unless it is, in a file, nothing but literal arguments."""
-    choices = [values_of(word, scope) for word in words]
-    patterns, text = [values[0] for values in choices], "".join(itertools.chain(subject, *choices))
-    is_literal = scope.place and scope.literals.issuperset(subject) and not any(values[1:] for values in choices)
-    if not is_literal or UNKNOWN in text or any(char in "".join(patterns) for char in "(["):
+    patterns = [value for word in words for value in values_of(word, scope)]
+    is_literal = scope.place and scope.literals.issuperset(subject) and len(patterns) == len(words)
+    if not is_literal or UNKNOWN in "".join(subject + patterns) or any(char in "".join(patterns) for char in "(["):
         return {True, False}
     is_glob_match = any(fits(value.lower(), pattern.lower()) for value in subject for pattern in patterns)
     return {value in patterns for value in subject} | ({True} if is_glob_match else set())
@@ -1718,18 +1288,17 @@ def outcomes_of(subject: list[str], words: list[Word], scope: Scope) -> set[bool
 
 def outcomes_of_test(condition: list[Segment], scope: Scope) -> set[bool]:
     """The same for the condition of an if, where only [ X = Y ] and [ X != Y ] are followed."""
-    words = [word for word in condition[0].words if word != ["]"]] if len(condition) == 1 else []
-    if len(words) != 4 or words[0] not in (["["], ["[["], ["test"]) or words[2] not in (["="], ["=="], ["!="]):
+    is_test = len(condition) == 1 and condition[0].name in ("[", "[[", "test")
+    words = [word for word in condition[0].words[1:] if word != ["]"]] if is_test else []
+    if len(words) != 3 or words[1] not in (["="], ["=="], ["!="]):
         return {True, False}
-    outcomes = outcomes_of(subject_of(words[1], scope), words[3:], scope)
-    return {not outcome for outcome in outcomes} if words[2] == ["!="] else outcomes
+    return {outcome != (words[1] == ["!="]) for outcome in outcomes_of(values_of(words[0], scope), words[2:], scope)}
 
 
 def walk_definition(function: Segment, scope: Scope) -> None:
     """In a file, a function counts once it is reached. In the command itself, it counts at once."""
     scope.functions[function.name] = unique([*scope.functions.get(function.name, []), function])
-    scope.sure_functions |= {function.name} & scope.programs.gated.keys()
-    scope.walk.learn(function.name, [function])
+    scope.learn(function.name, [function])
     if not scope.place:
         walk_function(function.name, [ANY_WORDS], scope.inner(output=[]))
 
@@ -1740,85 +1309,65 @@ def walk_function(name: str, arguments: list[str], scope: Scope) -> None:
     functions = scope.functions.get(name, [])
     own = [each for each in functions if each.place and scope.place and each.place.path == scope.place.path]
     for function in own or functions:
-        visit(function, None, arguments, scope, functools.partial(walk_function_body, function))
+        visit(function, None, arguments, scope, partial(walk_function_body, function))
 
 
 def walk_function_body(function: Segment, scope: Scope) -> None:
     scope.frames = [*scope.frames, {}]
-    walk = walk_body if scope.place else walk_aside  # In the command itself, it is walked even if nothing calls it.
-    walk(function.body, scope)
+    (walk_body if scope.place else walk_aside)(function.body, scope)  # In the command itself, nothing may call it.
     scope.used.difference_update(scope.frames[-1])
 
 
 def walk_command(command: Segment, scope: Scope) -> None:
     """Walk a simple command, once for each list of words that it may expand to."""
-    parts = command.words[0] if command.words else [""]
-    first = parts[0] if len(parts) == 1 else UNKNOWN
+    first = command.name
     if scope.place and first in scope.programs.data["idle"] and not (first in scope.functions or command.assignments):
-        return walk_substitutions(command.words, scope)
+        parts = itertools.chain(*command.words)  # A third of all commands are tests: their variables stay unread.
+        values_of([part for part in parts if isinstance(part, Expansion) and (part.body or part.operand)], scope)
+        return
     scope.feeds_shell = first in ("eval", "sh", "bash", "zsh", "ssh")
     choices = [fields_of(word, scope) for word in command.words]
-    if first in scope.programs.data["data_only"] and first not in scope.programs.data["copiers"]:
-        choices = [[[*itertools.chain(*each)]] for each in choices]  # It runs nothing, so one list may hold them all.
-    names = [walk_assignment(word, array, first, scope) for word, array in command.assignments]
+    for word, array in command.assignments:
+        walk_assignment(word, array, first, scope)
     if not command.words:
         scope.output += [] if command.assignments else scope.input  # $(< file) prints the file.
     elif len(variants := variants_of(choices, scope)) == 1:
         invoke(words_of(command, variants[0], scope), scope)
     else:
         scope.join([invoke(words_of(command, variant, scope), scope.inner()) for variant in variants])
-    for name in names if command.words and first not in DECLARATIONS else ():  # They held for this command alone.
-        scope.assign(name, scope.usual(name, ""))
-
-
-def walk_substitutions(words: list[Word], scope: Scope) -> None:
-    """All that a test can do. A third of a script's commands are tests, so their plain variables stay unread."""
-    for part in itertools.chain(*words[:-1]):
-        if isinstance(part, Expansion) and (part.body or part.operand or part.index):
-            expand(part, scope)
-    scope.frames[0]["_"] = values_of(words[-1], scope)
 
 
 def invoke(words: list[str], scope: Scope) -> Scope:
-    """Walk a command as the shell finds it: a function, or else a builtin or a program."""
     guard_folders(words, scope)
     name, *arguments = list(itertools.dropwhile(ANY_WORDS.__eq__, words)) or [UNKNOWN]
     is_computed = UNKNOWN in name and name.strip(UNKNOWN) and "=" not in name
-    for function in [each for each in scope.functions if fits(each, as_glob(name))] if is_computed else [name]:
+    for function in fnmatch.filter(scope.functions, name.replace(UNKNOWN, "*")) if is_computed else [name]:
         walk_function(function, arguments, scope)
-    if name not in scope.sure_functions or name in scope.walk.unset:
-        walk_words([name, *arguments], scope)
+    walk_words([name, *arguments], scope)
     scope.frames[0]["_"] = [name, *arguments][-1:]
     return scope
 
 
 def walk_unreadable(segment: Segment, scope: Scope) -> None:
     """In bad syntax, walk each stretch where a command may start, as if it had no quotes and asked for no help."""
-    inner, text = scope.inner(doubt=BAD_SYNTAX), str(segment.words[0][0])
-    if segment.name != BAD_SYNTAX:
-        return gate_past_limit(text, segment.name, scope, len(text.encode()) >= MAX_FILE_BYTES - SNIFFED_BYTES)
-    plain = re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", text))
-    calls = written_calls(text, scope.programs) if scope.programs.named_in(text) else []
-    for words in [piece.split() for piece in re.split(r"[;&|(){}`\n]", plain)] + calls:
-        invoke([word for word in words if word not in HELP_WORDS | KEYWORDS], inner)
+    plain = re.sub(r"\$\{?\w+\}?", UNKNOWN, re.sub(r"\\\n|['\"\\]", "", segment.name))
+    for words in [*map(str.split, re.split(r"[;&|(){}`\n]", plain)), *written_calls(segment.name, scope.programs)]:
+        invoke([word for word in words if word not in HELP_WORDS | KEYWORDS], scope.inner(doubt="bad syntax"))
 
 
 SEGMENT_WALKERS: dict[str, Callable[[Segment, Scope], object]] = {
     "command": walk_command,
     "group": lambda group, scope: walk_body(group.body, scope),  # Surely runs.
     "branch": walk_branch,  # May run.
-    "subshell": lambda subshell, scope: walk_aside(subshell.body, scope.inner()),
-    "pipeline": walk_pipeline,
+    "pipeline": walk_pipeline,  # A subshell is one of a single stage.
     "loop": walk_loop,
     "choice": walk_choice,  # Its body is the arms of a case or an if.
     "function": walk_definition,
-    "unreadable": walk_unreadable,  # Its one word is the text, and its name the reason.
+    "unreadable": walk_unreadable,
 }
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# Expansion. Takes a word, and gives each text that it may stand for (`values_of`) or each list of arguments
-# (`fields_of`). Its substitutions are walked on the way.
+# === Expansion. Takes a word, walks its substitutions, and gives each text or list of fields that it may be. ==========
 
 BLANKS_TO_BREAKS = str.maketrans(" \t\n", BREAK * 3)
 
@@ -1830,7 +1379,7 @@ def words_of(command: Segment, variant: list[list[str]], scope: Scope) -> list[s
     words = []
     for word, fields in zip(command.words, variant):
         expansions = [part for part in word if isinstance(part, Expansion)]
-        is_doubtful = any(not part.quoted or (HELP_WORDS & {*fields} and not part.is_list()) for part in expansions)
+        is_doubtful = any(not part.quoted or (HELP_WORDS & {*fields} and not part.is_list) for part in expansions)
         words += [ANY_WORDS, *fields] if is_doubtful and scope.programs.named_in(" ".join(words)) else fields
     return words
 
@@ -1839,7 +1388,7 @@ def fields_of(word: Word, scope: Scope) -> list[list[str]]:
     if len(word) == 1 and isinstance(word[0], str):
         return [word[0].split(BREAK)]
     is_bare = any(isinstance(part, Expansion) and not part.quoted for part in word)
-    is_list = any(isinstance(part, Expansion) and part.is_list() for part in word)
+    is_list = any(isinstance(part, Expansion) and part.is_list for part in word)
     unknown = ANY_WORDS if is_bare or is_list else UNKNOWN
     lists = [value.split(BREAK) if value or not is_list else [] for value in values_of(word, scope, splits=True)]
     lists = [list(filter(None, fields)) for fields in lists] if is_bare else lists
@@ -1863,10 +1412,9 @@ def expand(expansion: Expansion, scope: Scope) -> list[str]:
     if expansion.body is not None:
         output = walk_aside(expansion.body, scope.inner(output=[])).output
         if expansion.name == "<(":
-            write_to(path := f"/dev/null/{id(expansion)}", output, scope)
+            scope.write_to(path := f"/dev/null/{id(expansion)}", output)
         return [path] if expansion.name == "<(" else printed_values(output, scope)
     operator, operands = expansion.operator, values_of(expansion.operand, scope)
-    values_of(expansion.index, scope)
     values = parameter_values(expansion, "" if operator or operands[0].startswith(("?", ":?")) else operands[0], scope)
     if operator.endswith("+"):
         return [*operands, ""]
@@ -1881,16 +1429,12 @@ def expand(expansion: Expansion, scope: Scope) -> list[str]:
 
 
 def parameter_values(expansion: Expansion, edit: str, scope: Scope) -> list[str]:
-    """What a parameter may hold, after its index and the edit that follows it."""
     name = expansion.name
-    if name == "!":  # Another variable, or the keys of an array.
-        others = scope.values(edit.partition("[")[0])
-        return any_part(others, scope) if "[" in edit else [value for other in others for value in scope.values(other)]
-    if name in ("@", "*") or expansion.index in (["@"], ["*"]):
+    if expansion.is_list or "*" in (name, expansion.index):
         values = scope.arguments if name in ("@", "*") else scope.values(name)
         count = str(int(edit[1:]) - 1) if name in ("@", "*") and edit[1:].isdecimal() else UNKNOWN
         values = shifted(values, count, scope) if edit else values
-        return values if expansion.is_list() else [value.replace(BREAK, " ") for value in values]
+        return values if expansion.is_list else [value.replace(BREAK, " ") for value in values]
     if name in ("0", "BASH_SOURCE"):
         values = [scope.place.path] if scope.place and name != "0" else [scope.script]
     elif name.isdecimal():
@@ -1898,7 +1442,7 @@ def parameter_values(expansion: Expansion, edit: str, scope: Scope) -> list[str]
     else:
         values = scope.folders if name == "PWD" else scope.values(name)
     scope.literals.update(values if name.isdecimal() or name == "BASH_SOURCE" else ())
-    values = [element for value in values for element in value.split(BREAK)] if expansion.index else values
+    values = BREAK.join(values).split(BREAK) if expansion.index else values
     cuts = [part for value in values if edit for part in (*os.path.split(value), *parts_of(value)[:MAX_VALUES])]
     return capped([*filter(None, cuts), UNKNOWN, *values], scope) if edit else values
 
@@ -1911,8 +1455,7 @@ def shifted(values: list[str], count: str, scope: Scope) -> list[str]:
     return capped([BREAK.join(words[at:]) for words in lists for at in range(len(words), -1, -1)], scope)
 
 
-def walk_assignment(word: Word, array: list[Word] | None, program: object, scope: Scope) -> str:
-    """Walk NAME=VALUE, NAME+=VALUE, NAME[KEY]=VALUE or NAME=(ARRAY) beside a program or none. Returns the name."""
+def walk_assignment(word: Word, array: list[Word] | None, program: str, scope: Scope) -> None:
     texts = [value.replace(BREAK, " ") for value in values_of(word, scope)]
     target, values = texts[0].partition("=")[0], [text.partition("=")[2] for text in texts]
     name, _, key = target.rstrip("+]").partition("[")
@@ -1921,19 +1464,16 @@ def walk_assignment(word: Word, array: list[Word] | None, program: object, scope
         values = [BREAK.join(itertools.chain(*variant)) for variant in variants]
     guard_folders(values, scope)
     if target.endswith("+"):
-        glue = "" if array is None else BREAK
-        values = concatenations([[old + glue if old else "" for old in scope.values(name)], values])
+        values = concatenations([[old + BREAK if old and array else old for old in scope.values(name)], values])
     if program in LOCAL_DECLARATIONS:
         scope.frames[-1].setdefault(name, [])
-    elif program:
-        scope.walk.selectors.add(name)
+    elif program not in ("", *DECLARATIONS):  # It may choose what this command does, and is gone afterwards.
+        scope.learn(name, (each for each in values if is_plain(each)))
+        values = values if scope.place else scope.usual(name, "") + values
     scope.assign(name, values + any_part([key, *values], scope) if key or "]=" in values[0] else values)
-    return name
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# Programs. Takes the words of a command (`walk_words`), and hands them to the gate, a builtin, a script or a launcher,
-# or else to the rule for calls that are written out.
+# === Programs. Takes a command's words, and hands them to the gate, a builtin, a script or a launcher. ================
 
 
 def walk_words(words: list[str], scope: Scope) -> None:
@@ -1948,18 +1488,18 @@ def walk_program(word: str, arguments: list[str], scope: Scope) -> None:
     name, programs = program_name(word).strip(UNKNOWN), scope.programs
     if gate(name, arguments, scope):
         return
-    sources = read_scripts(word, scope) if "/" in word else []
+    sources, tool = scope.sources(word) if "/" in word else [], Tool(name, arguments, scope)
     for source in sources:
         walk_executable(source, arguments, scope)
-    printed = [] if sources else TOOLS.get(name, Tool.other)(Tool(name, arguments, scope)) or []
+    printed = [] if sources else TOOLS.get(name, Tool.other)(tool) or []
     if launcher := programs.launcher(name):
         return walk_launcher(launcher, arguments, printed, scope)
     scope.output += printed
-    if not (sources or name in TOOLS or name in scope.functions or programs.lists("data_only", [name, *arguments])):
+    if not (sources or name in TOOLS or name in scope.functions or tool.is_in("data_only")):
         # A program with no row may run a call that is written out among its arguments, or a function that they name.
         gate_arguments(arguments, scope)
         for at, argument in enumerate(arguments):
-            if argument in scope.functions and name not in programs.data["everyday"]:
+            if argument in scope.functions and not tool.is_in("everyday"):
                 walk_function(argument, arguments[at + 1 :] or [ANY_WORDS], scope.inner())
 
 
@@ -1998,18 +1538,21 @@ class Tool:
     def __init__(self, name: str, arguments: list[str], scope: Scope) -> None:
         self.name, self.arguments, self.operands, self.scope = name, arguments, operands_of(arguments), scope
 
+    def is_in(self, section: str) -> bool:
+        """Whether a list of programs.json holds it, by its name or with its subcommand."""
+        return not {self.name, " ".join([self.name, *self.arguments[:1]])}.isdisjoint(self.scope.programs.data[section])
+
     def other(self) -> Output:
-        scope, words = self.scope, [self.name, *self.arguments]
-        if scope.programs.lists("copiers", words):
+        if self.is_in("copiers"):
             self.copy()
-        for word in self.operands if scope.programs.lists("folder_makers", words) else ():
-            write_to(word, [], scope)
-        if scope.programs.lists("lookups", words):
+        for word in self.operands if self.name == "tee" or self.is_in("folder_makers") else ():
+            self.scope.write_to(word, self.scope.input if self.name == "tee" else [])
+        if self.is_in("lookups"):
             return [word + "\n" for word in self.operands]
-        if not scope.programs.lists("filters", words):
-            return [Derived(self.arguments, scope)]
-        files = self.operands if self.name == "cat" or not scope.input else []  # The 5 of head -n 5 is no file.
-        output = [piece for word in files or ["-"] for piece in content_of(word, scope)]
+        if not self.is_in("filters"):
+            return [Derived(self.arguments, self.scope)]
+        files = self.operands if self.name == "cat" or not self.scope.input else []  # The 5 of head -n 5 is no file.
+        output = [piece for word in files or ["-"] for piece in self.scope.content_of(word)]
         return output if self.name == "cat" else unique([*output, UNKNOWN + "\n"])
 
     def copy(self) -> None:
@@ -2017,10 +1560,10 @@ class Tool:
         remote = [at for at, word in enumerate(self.operands) if at and ":" in word]  # Options' values may follow it.
         *sources, target = (self.operands[: remote[-1] + 1] if remote else self.operands) or [""]
         for source in sources:
-            if ":" in target or target.startswith(UNKNOWN):
-                self.scope.walk.sent += [(path, re.split("[:/]", target)[-1]) for path in paths_of(source, self.scope)]
+            for path in self.scope.paths_of(source) if ":" in target or target.startswith(UNKNOWN) else ():
+                self.scope.sent.setdefault(path, set()).add(re.split("[:/]", target)[-1])
             for path in (os.path.join(target, os.path.basename(source)), target) if UNKNOWN not in target else ():
-                write_to(path, content_of(source, self.scope), self.scope)
+                self.scope.write_to(path, self.scope.content_of(source))
 
     def shift(self) -> None:
         self.scope.arguments = shifted(self.scope.arguments, "".join(self.arguments) or "1", self.scope)
@@ -2035,10 +1578,10 @@ class Tool:
         for name, equals, value in (word.partition("=") for word in self.operands):
             if self.name in LOCAL_DECLARATIONS and "-g" not in self.arguments:
                 self.scope.frames[-1].setdefault(name, [""])
-            if self.name != "alias" and "-f" in self.arguments:
+            if "-f" in self.arguments:
                 walk_function(name, [ANY_WORDS], self.scope.inner())
             elif equals and self.name == "alias" and UNKNOWN not in name:
-                walk_text(f'true && {name}() {{ {value} "$@"\n}}', self.scope)  # In a branch, it hides no program.
+                walk_text(f'{name}() {{ {value} "$@"\n}}', self.scope)
             elif equals:
                 self.scope.assign(name, [value])
 
@@ -2058,77 +1601,47 @@ class Tool:
         """What printf prints, widths aside. It uses its template again while values are left."""
         variable = "".join(self.arguments[1:2]) if self.arguments[:1] == ["-v"] else ""
         template, *values = [word for word in self.arguments[2 if variable else 0 :] if word != "--"] or [""]
-        text, *pieces = re.split(r"%[-+ #.\d]*([a-zA-Z])", unescape(template).replace("%%", BREAK))
-        conversions, head = list(zip(pieces[::2], pieces[1::2])), text
-        for at in range(max(len(values), len(conversions)) if conversions else 0):
-            (letter, tail), value = conversions[at % len(conversions)], "".join(values[at : at + 1])
-            text += head if at and not at % len(conversions) else ""
-            text += {"b": unescape(value), "q": shell_text([value])}.get(letter, value) + tail
-        text = text.replace(BREAK, "%")
+        *heads, tail = re.split(r"%[-+ #.\d]*[a-zA-Z]", unescape(template).replace("%%", BREAK))
+        values = [shell_text([value]) if "%q" in template else unescape(value) for value in values]
+        rounds = [values[at : at + len(heads)] for at in range(0, len(values), len(heads))] if heads else []
+        text = "".join("".join(map(str.__add__, heads, each + [""] * len(heads))) + tail for each in rounds or [[]])
         self.scope.assign(variable, [text] if variable else [])
-        return [] if variable else [text]
-
-    def dirname(self) -> Output:
-        """What find prints is matched first, or the folder would be any at all."""
-        paths = [path for word in self.operands for path in (paths_of(word, self.scope) if "**" in word else [word])]
-        matches = [match for path in paths for match in (matches_of(path) if "**" in path else [path])]
-        return [os.path.dirname(match) or (UNKNOWN if UNKNOWN in match else ".") for match in matches]
-
-    def tee(self) -> Output:
-        for word in self.operands:
-            write_to(word, self.scope.input, self.scope)
-        return self.scope.input
+        return [] if variable else [text.replace(BREAK, "%")]
 
     def find(self) -> Output:
         """What find prints for -name, or else for -type, as a glob. A search of the system would take too long."""
         names = values_after(("-name", "-iname"), self.arguments) or (["*"] if "-type" in self.arguments else [])
         top = self.arguments[0] if self.arguments[:1] == self.operands[:1] != [] else "."
-        path = paths_of(top, self.scope)[0]
+        path = self.scope.paths_of(top)[0]
         is_system = path not in self.scope.folders_met and (path.count("/") < 2 or path == os.path.expanduser("~"))
         return [(UNKNOWN + "/" + name if is_system else os.path.join(top, "**", name)) + "\n" for name in names]
 
 
-def change_folder(target: str, scope: Scope) -> None:
-    """Where the target is missing, the call may have made it, or may go on in the old folder."""
-    paths = scope.old_folders or scope.folders if target == "-" else paths_of(target, scope)
-    paths = [each for path in paths for each in matches_of(widened(path, scope))]
-    present = [path for path in paths if os.path.isdir(path) or scope.walk.writes.get(path) == {}]
-    scope.old_folders = unique(scope.old_folders + scope.folders)[-MAX_VALUES:]
-    scope.folders = present or unique([*paths[-FREE_CHOICES:], *filter(os.path.isdir, scope.folders)])
-
-
 TOOLS: dict[str, Callable[[Tool], Output | None]] = {
-    **{method.__name__: method for method in (Tool.shift, Tool.set, Tool.echo, Tool.printf, Tool.tee, Tool.find)},
+    **{name: getattr(Tool, name) for name in ("shift", "set", "echo", "printf", "find")},
+    "dirname": lambda tool: [os.path.dirname(each) or (UNKNOWN if UNKNOWN in each else ".") for each in tool.operands],
     **dict.fromkeys((*DECLARATIONS, "alias"), Tool.declare),
     **dict.fromkeys(("read", "mapfile", "readarray", "getopts"), Tool.read),
-    **dict.fromkeys(("cd", "pushd"), lambda tool: change_folder([*tool.operands, "~"][0], tool.scope)),
-    "popd": lambda tool: change_folder("-", tool.scope),
+    **dict.fromkeys(("cd", "pushd"), lambda tool: tool.scope.change_folder([*tool.operands, "~"][0])),
+    "popd": lambda tool: tool.scope.change_folder("-"),
     "pwd": lambda tool: list(tool.scope.folders),
-    "dirname": Tool.dirname,
-    "unset": lambda tool: tool.scope.walk.unset.update(tool.operands),
-    "mktemp": lambda tool: [f"/dev/null/{id(tool.scope.place) if tool.scope.place else len(tool.scope.walk.writes)}"],
+    "mktemp": lambda tool: [f"/dev/null/{id(tool.scope.place) if tool.scope.place else len(tool.scope.writes)}"],
 }
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# Launchers. Takes a launcher's row and arguments (`walk_launcher`), finds where its command starts, and walks that in
-# the way that the row's `runs` names.
+# === Launchers. Takes a launcher's row and arguments, and walks its command in the way that `runs` names. =============
 
 
 def walk_launcher(row: Launcher, arguments: list[str], printed: Output, scope: Scope) -> None:
-    if scope.launchers >= MAX_DEPTH:  # Within a file, what lies further down may name anything.
-        return gate_past_limit(scope.walk.command, TOO_DEEP, scope, is_unsearched=scope.place is not None)
     if row.rewrites and arguments:
         arguments = rewritten(BREAK.join(arguments), row.rewrites).split(BREAK)
-    feed = [piece for word in values_after(row.item_files, arguments) for piece in content_of(word, scope)]
+    feed = [piece for word in values_after(row.item_files, arguments) for piece in scope.content_of(word)]
     feed += printed if row.items == "output" else scope.input if row.items else []
-    arguments, *lists = split_at(arguments, row.item_lists)
+    (arguments, *lists), count = split_at(arguments, row.item_lists), len(scope.output)
     items = capped([*itertools.chain(*lists), *"\n".join(texts_of(feed)).split("\n")], scope)
-    scope.launchers, count = scope.launchers + 1, len(scope.output)
     for launch in (each for words in split_at(arguments, row.separators) for each in launches(row, words, {}, scope)):
         for item in list(filter(None, items)) or [UNKNOWN]:
             (launch.with_item(item) if row.items else launch).walk()
-    scope.launchers -= 1
     scope.output += [] if row.same_shell or scope.output[count:] else printed
 
 
@@ -2137,71 +1650,53 @@ def split_at(words: list[str], separators: Container[str]) -> list[list[str]]:
     return [words[start + 1 : end] for start, end in zip(cuts, cuts[1:])]
 
 
-def launches(row: Launcher, words: list[str], given: Bindings, scope: Scope) -> Iterator[Launch]:
-    """Every reading of a launcher's arguments.
-
-    A word after an unknown option may be that option's value, and an unknown expansion may be options: compare
-    `ssh $OPTIONS host aws` with `ssh $HOST which aws`. Such a word is tried both as an operand and as none.
-    """
+def launches(row: Launcher, words: list[str], given: Bindings, scope: Scope) -> list[Launch]:
+    """Every reading of a launcher's arguments. A word after an unknown option may be its value, and an unknown word may
+    be options (`ssh $OPTIONS host aws`, `ssh $HOST which aws`), so each is tried both as an operand and as none."""
     programs, is_shell = scope.programs, "inline" in row.fields
-    roles = scope.walk.once((Launcher, row.name), lambda: programs.roles(row.name))
+    roles = scope.once((Launcher, row.name), lambda: programs.roles(row.name))
     needed = row.operands if isinstance(row.operands, int) else len(words)
-    options = {role: list(values) for role, values in given.items()}
-    operands: list[str] = []
+    options, operands, found = {**given}, list[str](), list[Launch]()
     sure, at, in_doubt = 0, 0, False
     while at < len(words):
         word = words[at]
         if word in roles or (len(word) > 1 and word[0] in ("-+" if is_shell else "-")):
             role, at = read_option(words, at, roles, options)
             if role == "inert" and not in_doubt:
-                return
+                return found
             if role in ("module", "split") or (word == "--" and (role == "command" or is_shell)):
                 break
-            if role == "command":
-                needed = sure = len(operands)
+            needed, sure = (len(operands), len(operands)) if role == "command" else (needed, sure)
             in_doubt = role == "unknown"
             continue
         at += 1
         if not sure and (subcommand := programs.launcher(f"{row.name} {word}")):
-            yield from launches(subcommand, words[at:], options, scope)
-            return
+            return found + launches(subcommand, words[at:], options, scope)
         in_doubt = in_doubt or (word == ANY_WORDS and "".join(words[at : at + 1]) not in programs.data["everyday"])
         if len(operands) >= needed:
-            yield Launch(row, options, operands, words[at - 1 :], scope)
+            found.append(Launch(row, {**options}, [*operands], words[at - 1 :], scope))
             if sure >= needed and not in_doubt:
-                return
+                return found
         operands.append(word)
         sure, in_doubt = sure if in_doubt else sure + 1, False
-    yield Launch(row, options, operands, words[at:], scope)
+    return [*found, Launch(row, options, operands, words[at:], scope)]
 
 
 def read_option(words: list[str], at: int, roles: dict[str, str], options: Bindings) -> tuple[str, int]:
     """Add the options in one word to those by role. Returns the role that decides what follows, and where that is."""
-    found, at = split_option(words[at], roles), at + 1
-    for role, value in found:
-        if role in VALUE_ROLES and value is None:
-            value, at = "".join(words[at : at + 1]), at + 1
-        options.setdefault(role, []).append(value or "")
-    return next((role for role, _ in found if role in ("inert", "unknown", "command", "module", "split")), "switch"), at
-
-
-def split_option(word: str, roles: dict[str, str]) -> list[tuple[str, str | None]]:
-    """The options in one word, as (role, attached value). The role "unknown" may or may not take the next word."""
+    word, decisive = words[at], "switch"
     name, equals, value = (word, "", "") if word in roles else word.partition("=")
-    if name in roles or word.startswith("--"):
-        role = roles.get(name, "unknown")
-        return [("switch" if equals and role in ("unknown", "inert", "dry") else role, value if equals else None)]
-    found: list[tuple[str, str | None]] = []
-    unsure: list[tuple[str, str | None]] = []
-    for at, letter in enumerate(word[1:], 2):
-        role = roles.get(word[0] + letter, "unknown" if letter.isalpha() else "switch")
-        if role == "unknown" or (unsure and role in ("value", "inert", "lookup", "dry")):
-            unsure = [("unknown", None)]  # The letters after it may be its value.
-        elif role in VALUE_ROLES:
-            return [*found, (role, word[at:] or None), *unsure]
-        else:
-            found.append((role, None))
-    return found + unsure
+    letters = [(word[0] + letter, word[after:]) for after, letter in enumerate(word[1:], 2) if letter.isalpha()]
+    for option, rest in [(name, value)] if name in roles or word.startswith("--") else letters:
+        role = roles.get(option, "switch" if equals else "unknown")
+        if role in ("value", "inert", "lookup", "dry") and (decisive == "unknown" or (equals and role != "value")):
+            continue  # The letter may be part of an unknown option's value, or a value may undo the option.
+        if role in VALUED:
+            options[role] = [*options.get(role, ()), rest if rest or equals else "".join(words[at + 1 : at + 2])]
+            return decisive if decisive == "unknown" else role, at + (1 if rest or equals else 2)
+        options.setdefault(role, [])
+        decisive = role if role in ("inert", "unknown", "command") and decisive == "switch" else decisive
+    return decisive, at + 1
 
 
 class Launch:
@@ -2211,7 +1706,7 @@ class Launch:
         self.row, self.options, self.operands, self.words, self.outer = row, options, operands, words, scope
 
     def last(self, role: str) -> str:
-        return self.options.get(role, [""])[-1]
+        return "".join(self.options.get(role, [])[-1:])
 
     def with_item(self, item: str) -> Launch:
         """The launch once xargs, parallel or find has handed its command one line."""
@@ -2231,13 +1726,14 @@ class Launch:
         self.scope = scope = self.outer if row.same_shell else self.outer.spawn(row.remote)
         scope.input = [] if row.items else scope.input
         for folder in options.get("folder", ()):
-            change_folder(folder, scope)
+            scope.change_folder(folder)
         for key, value in itertools.product(row.text_keys, options.get("value", ())):
             if value.lower().startswith(key.lower()):
                 walk_text(value[len(key) :].lstrip("= "), self.outer.spawn())
         for text in options.get("text", ()):
             walk_text(text, scope)
-        for text in options.get("code", ()):
+        is_code_first = row.runs == "code" and options.keys().isdisjoint(("code", "file"))  # As in awk.
+        for text in self.words[:1] if is_code_first else options.get("code", ()):
             walk_code(Place("", text), row.language, [], scope)
         runs = next((role for role in ("split", "module", "image", "program") if role in options), "")
         if runs or self.words or "inline" in options or row.runs in ("task", "file", "code"):
@@ -2261,7 +1757,7 @@ class Launch:
         return self.as_words() if "command" in self.options else walk_text(" ".join(self.words), self.scope)
 
     def as_text_or_words(self) -> None:
-        return self.as_words() if self.words[1:] or PLAIN_WORD.issuperset(self.words[0]) else self.as_text()
+        return self.as_words() if self.words[1:] or is_plain(self.words[0]) else self.as_text()
 
     def as_each(self) -> None:
         for text in self.words:
@@ -2274,8 +1770,7 @@ class Launch:
         walk_text(f"{self.row.name} {self.last('split')} {shell_text(self.words)}", self.scope)
 
     def as_trap(self) -> None:
-        self.scope.walk.traps[(self.words[0], *self.scope.folders)] = self.scope.inner()
-        walk_text(self.words[0], self.scope.inner())
+        self.scope.traps[(self.words[0], *self.scope.folders)] = self.scope.inner()
 
     def as_script(self) -> None:
         scope, is_sourced, (first, *rest) = self.scope, self.row.same_shell, self.words or [""]
@@ -2284,7 +1779,7 @@ class Launch:
         if "interactive" in self.options:
             return self.walk_input()
         # Some providers are shell scripts. A sourced file of such a name is somebody's settings.
-        sources = [] if not is_sourced and gate(program_name(first), rest, scope) else read_scripts(first, scope)
+        sources = [] if not is_sourced and gate(program_name(first), rest, scope) else scope.sources(first)
         lists = [value.split(BREAK) for value in scope.arguments] if is_sourced and not rest else [rest]
         for source, arguments in itertools.product(sources, lists):
             walk_script(source, arguments, scope, is_sourced)
@@ -2298,13 +1793,10 @@ class Launch:
             self.walk_files([path + end for end in unique(["", *ends])], arguments)
 
     def as_code(self) -> None:
-        """The first word is code, as in awk, unless options give that."""
-        if self.words and self.options.keys().isdisjoint(("code", "file")):
-            walk_code(Place("", self.words[0]), self.row.language, [], self.scope)
         self.walk_files(self.options.get("file", []), self.words)
 
     def walk_files(self, paths: list[str], arguments: list[str]) -> None:
-        for source in (source for path in paths for source in read_sources(path, self.scope)):
+        for source in (source for path in paths for source in self.scope.sources(path)):
             walk_code(source, self.row.language, arguments, self.scope)
 
     def as_module(self) -> None:
@@ -2321,7 +1813,6 @@ class Launch:
         walk_words([*(names or [name]), *self.words[1:]], self.scope)
 
     def as_image(self) -> None:
-        """Walk a container's command: its entry point, then the words after the image."""
         image, *words = self.words if self.row.runs == "image" and self.words else [self.last("image"), *self.words]
         untagged = "/" + re.sub(r"(:[^/]*)?(@.*)?$", "", image.lower())
         providers = self.scope.programs.providers
@@ -2335,15 +1826,33 @@ class Launch:
     as_program = as_image
 
     def as_task(self) -> None:
-        walk_runner(self, self.scope)
+        """Where package.json has no script of the name, pnpm and its like start a program."""
+        row, scope = self.row, self.scope
+        words = self.operands + self.words if row.operands == "any" else self.words
+        given = {word.partition("=")[0]: [word.partition("=")[2]] for word in words if is_assignment(word)}
+        scope.export(given)
+        scope.dry_format = row.format if "dry" in self.options else scope.dry_format
+        calls = [[word for word in itertools.dropwhile(is_assignment, words) if word != "--"] or [""]]
+        if "tasks" in row.fields:
+            goals = row.tasks or [word.partition(" ")[0] for word in self.operands if not is_assignment(word)] or [""]
+            calls = [[goal, *(words if row.tasks else self.words)] for goal in goals]
+        wanted = self.options.get("workspace") or (["*"] if "workspaces" in self.options else [])
+        folders = workspace_folders(wanted, scope) if wanted else scope.folders
+        outlines = [outline_of(self, given, folder) for folder in folders]
+        for outline, call in itertools.product(outlines, calls):
+            walk_goal(outline, call, {}, scope.inner(folders=outline.scope.folders))
+        is_task = row.format != "package.json" or any(each.names_of(calls[0][0]) for each in outlines)
+        if self.words and row.operands != "any" and not is_task:
+            self.as_words()
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# Task files -> outlines. Takes the path of a runner's file, and gives its tasks and variables as an `Outline`.
-# To add a runner, give programs.json a launcher with "runs": "task" and a "format", and a row of that name under
-# "task_formats". `TaskFormat` lists that row's keys, and `Statement` what its patterns can say.
+# === Task files -> outlines. The patterns of a `TaskFormat` cut a file into `Statement`s, which fill an `Outline`. ====
 
 STRING = r"""(?s:\"\"\"(?:\\.|[^\\])*?\"\"\"|'''.*?'''|"(?:\\.|[^"\\])*"|'(?:[^']|'')*')"""
+FLOW_ITEM = r"#.*|(?P<end>})|(?P<text>STRING|[^\s,=\[\]{}][^,=\[\]{}]*?)(?:(?P<colon> *=|:\s)|(?=\s*[,\]}]))"
+TERM = rf"([+/]?)\s*(?:({STRING})|`+([^`]+)`+|(?:\w*\.)*(\w[\w-]*))"  # What joins it on; a string, command or name.
+ROUND = r"\([^()]*(?:" * MAX_BRACKETS + r"\([^()]*\)" + r"[^()]*)*\)" * MAX_BRACKETS
+CURLY = r"\{[^{}]*(?:" * MAX_BRACKETS + r"\{[^{}]*\}" + r"[^{}]*)*\}" * MAX_BRACKETS
 
 
 class Statement:
@@ -2357,43 +1866,27 @@ class Statement:
     appends = eager = exported = ""  # Not empty if it adds to the variable; is filled in whatever the task; exports it.
     include = namespace = ""  # The files that it includes, and the prefix that their tasks get.
     opens = closes = ""  # Not empty if it starts a conditional; ends one.
-
-    is_bulk = False  # No group: it belongs to so many tasks, as to a program's objects, that they are walked as one.
+    names = NO_NAMES  # No group: its tasks. Very many, such as a program's objects, are walked as one.
 
     def __init__(self, place: Place, **groups: str) -> None:
         vars(self).update(groups)
         self.place, self.home, self.prefix = place, "", ""  # The folder where its task runs, and its task's namespace.
 
 
-def read_statements(source: Place, format: TaskFormat) -> Iterator[Statement]:
-    """Cut a task file into statements, and find what each means."""
-    meanings = [re.compile(pattern, re.DOTALL) for pattern in format.meanings]
-    keys: list[tuple[int, str]] = []  # The keys that are open, each with its column.
-    line, at = source.first_line, 0
-    for match in re.finditer("|".join(format.statement).replace("STRING", STRING), source.text, re.MULTILINE):
-        line, at = line + source.text.count("\n", at, match.start()), match.start()
-        for text, distance in keyed_strings(match, keys) if match.lastgroup else [(match[0], 0)]:
-            if meaning := next(filter(None, (pattern.match(text) for pattern in meanings)), None):
-                yield Statement(Place(source.path, "", line + distance), **meaning.groupdict(""))
-
-
 def keyed_strings(match: re.Match[str], keys: list[tuple[int, str]]) -> Iterator[tuple[str, int]]:
-    """Each string of a YAML or TOML entry behind its keys (tasks > up > cmds = az vm start), and its line there."""
+    """Each string of a YAML or TOML entry behind its keys (tasks > up > cmds = az vm start), and where it starts."""
     table, key, scalar = (match.groupdict().get(name) or "" for name in ("table", "key", "scalar"))
     is_toml = "table" in match.re.groupindex  # There, indentation means nothing and a dot parts keys.
     column = (-1 if table else 0) if is_toml else match.start("key" if key else "scalar") - match.start()
     names = re.findall(rf"{STRING}|[^.\s]+", table or key) if is_toml else [key]
     keys[:] = [each for each in keys if each[0] < column] + [(column, name.strip("'\"")) for name in names if name]
-    path, inner_key = " > ".join(name for _, name in keys), ""
-    if not scalar.startswith(("[", "{")):
-        yield f"{path} = {string_value(scalar)}", 0
-        return
-    for item in re.finditer(rf"#.*|(}})|({STRING}|[^\s,=\[\]{{}}][^,=\[\]{{}}]*?)(?:( *=|:\s)|(?=\s*[,\]}}]))", scalar):
-        closer, text, is_key = item.groups()
-        if closer or is_key:
-            inner_key = f" > {string_value(text)}" if is_key else ""
-        elif text:
-            yield f"{path}{inner_key} = {string_value(text)}", scalar.count("\n", 0, item.start())
+    path, inner_key, is_flow = " > ".join(name for _, name in keys), "", scalar.startswith(("[", "{"))
+    yield f"{path} = {'' if is_flow else string_value(scalar)}", match.start()
+    for item in re.finditer(FLOW_ITEM.replace("STRING", STRING), scalar) if is_flow else ():
+        if item["end"] or item["colon"]:
+            inner_key = f" > {string_value(item['text'])}" if item["colon"] else ""
+        elif item["text"]:
+            yield f"{path}{inner_key} = {string_value(item['text'])}", match.start("scalar") + item.start()
 
 
 def string_value(scalar: str) -> str:
@@ -2402,54 +1895,74 @@ def string_value(scalar: str) -> str:
         is_triple = scalar.startswith(("'''", '"""'))
         text = quoted[0][3:-3] if is_triple else re.sub(r"(?<!\\)\n\s*", " ", quoted[0][1:-1]).replace("''", "'")
         return unescape(re.sub(r"(?<!\\)\\\n\s*", "", text)) if scalar[0] == '"' else text
-    if scalar.startswith("|"):
-        return "\n" + scalar.partition("\n")[2]
-    text = scalar.partition("\n")[2] if scalar.startswith(">") else re.sub(r"\s#.*", "", scalar)
-    return re.sub(r"(?<!\n)\n +", " ", text).strip()
-
-
-def package_statements(source: Place) -> Iterator[Statement]:
-    """The scripts of a package.json, each of which needs its pre and post script. Nothing runs from broken JSON."""
-    try:
-        scripts = json_object(source.text).get("scripts")
-    except BadPayload:
-        return
-    for name, script in scripts.items() if isinstance(scripts, dict) else ():
-        place = source.moved(max(source.text.find(f'"{name}"', source.text.find('"scripts"')), 0))
-        yield Statement(place, task=name, run=clean(str(script)), needs=f"pre{name} post{name}")
-
-
-def file_statements(folder: str, format: TaskFormat) -> Iterator[Statement]:
-    """The tasks that are the files below a folder. A file's subfolders are part of its name."""
-    for source in sources_of([File(os.path.join(folder, "**"))]):
-        name = os.path.relpath(source.path, folder).replace("/", ":").removesuffix(":_default")
-        needs = " ".join(parts_of(" ".join(re.findall(format.file_needs, source.text))))
-        yield Statement(source, task=f"{name} {name.partition('.')[0]}", run=shell_text([source.path]), needs=needs)
+    text = scalar.partition("\n")[2] if scalar.startswith((">", "|")) else re.sub(r"\s#.*", "", scalar)
+    return "\n" + text if scalar.startswith("|") else re.sub(r"(?<!\n)\n +", " ", text).strip()
 
 
 class Outline:
-    """The tasks and variables of a task file and all that it includes."""
-
     def __init__(self, format: TaskFormat, given: Bindings, scope: Scope) -> None:
-        self.format, self.scope, self.variables = format, scope, Variables(format, given, scope)
+        self.format, self.given, self.scope = format, given, scope
+        self.reference = format.reference.replace("ROUND", ROUND).replace("CURLY", CURLY)
+        self.included: set[Place] = set()
         self.tasks: dict[str, list[Statement]] = {}
-        self.patterns: dict[str, list[str]] = {}  # The names with a wildcard, each cut there.
+        self.patterns: list[str] = []  # Those of their names that have a wildcard.
         self.aliases: dict[str, str] = {}  # A namespace, or "" for the file itself, is an alias of its default task.
-        self.including: list[str] = []
-        self.read_with: dict[str, list[str] | None] = {}  # What the run gave each name that reading it used.
+        self.definitions: dict[str, list[Statement]] = {}
+        self.filled: Bindings = {}  # The variables that are worked out.
+        self.fixed: dict[Statement, list[str]] = {}  # What each eager definition gave.
+        self.goals: set[object] = set()  # A run makes each only once.
+        self.task_names = {"CLI_ARGS", "MATCH", *"@*<^123456789"}  # Their values differ from task to task...
+        self.task_uses = 0  # ...so a variable that uses one is not kept in `filled`.
 
-    def include(self, path: str, folder: str, namespace: str = "") -> None:
-        """Add a file, whose tasks run in the given folder, or what a folder holds."""
-        if os.path.isdir(path) and self.format.file_needs:
-            self.add(file_statements(path, self.format), folder, namespace)
-        paths = [os.path.join(path, name) for name in self.format.files] if os.path.isdir(path) else [path]
-        for source in (source for each in paths for source in read_sources(each, self.scope)):
-            if source.path not in self.including and not is_exempt(source.path, [], self.scope):
-                self.including.append(source.path)
-                read = read_statements(source, self.format) if self.format.meanings else package_statements(source)
-                key = (Statement, source.path, source.text, folder, namespace)
-                self.add(self.scope.walk.once(key, functools.partial(list, read)), folder, namespace)
-                self.including.pop()
+    def read(self, options: Bindings) -> None:
+        """Read the files that the options name, or else those that the runner finds from its working directory."""
+        scope, search, folder = self.scope, self.format.search, self.scope.folders[0]
+        for path in [word if word == "-" else scope.paths_of(word)[0] for word in options.get("file", ())]:
+            if search != "here" and path != "-" and "folder" not in options:
+                scope.folders = [path if os.path.isdir(path) else os.path.dirname(path)]
+            self.include([path], scope.folders[0])
+        for above in [] if "file" in options else [folder] if search == "here" else folders_above(folder):
+            if search == "all" or not self.included:
+                scope.folders = [above]
+                self.include([os.path.join(above, name) for name in self.format.files], above)
+
+    def include(self, paths: Iterable[str], folder: str, namespace: str = "") -> None:
+        """Add files, whose tasks run in the given folder. A folder stands for the files of the format in it."""
+        read = self.statements if self.format.meanings else self.package_statements
+        for path in paths:
+            if os.path.isdir(path) and self.format.file_needs:
+                self.add(self.file_statements(path), folder, namespace)
+            elif os.path.isdir(path):
+                self.include([f"{path}/{name}" for name in self.format.files], folder, namespace)
+            for source in self.scope.sources(path):
+                if source not in self.included and not self.scope.is_exempt(source.path, []):
+                    self.included.add(source)
+                    statements = partial(list[Statement], read(source))
+                    self.add(self.scope.once((source, folder, namespace), statements), folder, namespace)
+
+    def statements(self, source: Place) -> Iterator[Statement]:
+        meanings = [re.compile(pattern, re.DOTALL) for pattern in self.format.meanings]
+        keys: list[tuple[int, str]] = []  # The keys that are open, each with its column.
+        for match in re.finditer("|".join(self.format.statement).replace("STRING", STRING), source.text, re.MULTILINE):
+            for text, at in keyed_strings(match, keys) if match.lastgroup else [(match[0], match.start())]:
+                if meaning := next(filter(None, (pattern.match(text) for pattern in meanings)), None):
+                    yield Statement(source.moved(at), **meaning.groupdict(""))
+
+    def package_statements(self, source: Place) -> Iterator[Statement]:
+        """The scripts of a package.json, each of which needs its pre and post script."""
+        try:
+            for name, script in json_object(source.text)["scripts"].items():
+                place = source.moved(source.text.find(f'"{name}"', source.text.find('"scripts"')))
+                yield Statement(place, task=name, run=clean(str(script)), needs=f"pre{name} post{name}")
+        except (BadJson, KeyError, AttributeError):
+            pass  # Nothing runs from such a file.
+
+    def file_statements(self, folder: str) -> Iterator[Statement]:
+        """The tasks that are the files below a folder. A file's subfolders are part of its name."""
+        for source in sources_of([File(os.path.join(folder, "**"))]):
+            name = os.path.relpath(source.path, folder).replace("/", ":").removesuffix(":_default")
+            needs = " ".join(parts_of(" ".join(re.findall(self.format.file_needs, source.text))))
+            yield Statement(source, task=f"{name} {name.partition('.')[0]}", run=shell_text([source.path]), needs=needs)
 
     def add(self, statements: Iterable[Statement], folder: str, namespace: str) -> None:
         """Only make, which stays in its folder, includes a file before it reads on."""
@@ -2458,126 +1971,98 @@ class Outline:
             folder = folder if each.task or not each.folder else os.path.normpath(os.path.join(folder, each.folder))
             each.home, each.prefix = folder, namespace
             conditionals += 1 if each.opens else -1 if each.closes else 0
-            names = self.declare(each) if each.task else names
-            if each.task or each.run:
-                self.add_to_tasks(each, names)
-            elif each.name or each.eager:
-                self.variables.add(each, is_conditional=conditionals > 0)
+            names = each.names = self.declare(each) if each.task else names
+            for name in names if each.task or each.run else ():
+                self.tasks.setdefault(name, []).append(each)
+            if (each.name or each.eager) and not each.task:
+                self.add_variable(each, may_stay_empty=conditionals > 0 and not each.appends)
             elif each.include:
                 self.add_includes(each)
             if each.default:
-                self.aliases[namespace.rstrip(":")] = namespace + "".join(self.variables.words(each.default)[:1])
-
-    def add_to_tasks(self, statement: Statement, names: list[str]) -> None:
-        self.variables.task_names.add(statement.name)
-        statement.is_bulk = len(names) > MAX_VALUES
-        for name in names:
-            self.tasks.setdefault(name, []).append(statement)
-            if (statement.run or statement.call) and ("%" in name or "*" in name):
-                self.patterns[name] = re.split("[%*]", name)
+                self.aliases[namespace.rstrip(":")] = namespace + "".join(self.words(each.default)[:1])
 
     def add_includes(self, statement: Statement) -> None:
         """A path counts from the working directory, or from the file that includes it."""
         namespace = f"{statement.prefix}{statement.namespace}:" if statement.namespace else statement.prefix
-        for word in self.variables.words(statement.include):
-            bases = [""] if word[0] == UNKNOWN else unique([statement.home, os.path.dirname(statement.place.path)])
-            for base, end in itertools.product(bases, self.format.include_ends or [""]):
-                self.include(os.path.join(base, word + end), statement.home, namespace)
+        for word in self.words(statement.include):
+            bases = [""] if word[0] == UNKNOWN else [statement.home, os.path.dirname(statement.place.path)]
+            paths = [os.path.join(base, word + end) for base in bases for end in self.format.include_ends or [""]]
+            self.include(paths, statement.home, namespace)
 
     def declare(self, header: Statement) -> list[str]:
         """Returns the names of the header's tasks. One of a folder further up yields to a nearer one of its name."""
-        names = [header.prefix + name for name in self.variables.words(header.task) if name.strip(UNKNOWN)]
+        names = [header.prefix + name for name in self.words(header.task) if name.strip(UNKNOWN)]
         for name in [header.prefix + self.format.default] if self.format.default else names:
             if not (name.startswith(".") or "%" in name or header.alias):
                 self.aliases.setdefault(header.prefix.rstrip(":"), name)
         self.aliases.update({header.prefix + alias: name for alias in header.alias.split() for name in names})
+        self.patterns += [name for name in names if ("%" in name or "*" in name) and name not in self.tasks]
+        self.task_names.add(header.name)
         return [name for name in names if self.tasks.get(name, [header])[0].home == header.home]
 
     def names_of(self, goal: str) -> list[str]:
         """The tasks that a goal asks for: its own, those that it fits as a glob, and else patterns that fit it."""
         goal = self.aliases.get(goal, goal)
         names = [goal] if goal in self.tasks else []
-        if not names and goal.strip(UNKNOWN) and "*" in (glob := as_glob(goal)):
+        if not names and goal.strip(UNKNOWN) and "*" in (glob := goal.replace(UNKNOWN, "*")):
             names = fnmatch.filter(self.tasks, glob)
         if goal and not any(each.run for name in names for each in self.tasks[name]):
-            patterns = self.patterns.items()
-            names += [name for name, ends in patterns if goal.endswith(ends[-1]) and goal.startswith(ends[0])]
+            names += [name for name in self.patterns if fits(goal, name.replace("%", "*"))]
         if not names and self.format.any_namespace:
             names = [name for name in self.tasks if name.endswith(":" + goal.rpartition(":")[2])]
-        return unique(names)
+        return names
 
+    # Variables. `bound` holds those of one task, or of one call of a function.
 
-class Variables:
-    """Fills in a task file's references. `bound` holds the variables of one task, or of one call of a function."""
-
-    def __init__(self, format: TaskFormat, given: Bindings, scope: Scope) -> None:
-        self.format, self.given, self.scope = format, given, scope
-        self.definitions: dict[str, list[Statement]] = {}
-        self.filled: Bindings = {}
-        self.fixed: dict[Statement, list[str]] = {}  # What each eager definition gave.
-        self.task_names = {"CLI_ARGS", "MATCH", *"@*<^123456789"}  # Their values differ from task to task...
-        self.task_uses = 0  # ...so a variable that uses one is not kept in `filled`.
-
-    def add(self, definition: Statement, is_conditional: bool) -> None:
-        may_stay_empty = is_conditional and not definition.appends
-        self.definitions.setdefault(definition.name, [Statement(definition.place)] if may_stay_empty else [])
-        self.definitions[definition.name].append(definition)
-        self.filled.pop(definition.name, None)
-        if definition.exported:
-            self.scope.use(definition.name)
-        if (definition.eager or definition.exported) and definition.name not in self.given:
-            outer = self.scope
-            self.scope = outer if definition.name else outer.inner(used=set())  # A condition chooses nothing.
-            self.fixed[definition] = self.define(definition, {})
-            self.scope = outer
-            if definition.exported:
-                self.scope.assign(definition.name, self.fixed[definition])
+    def add_variable(self, definition: Statement, may_stay_empty: bool) -> None:
+        name = definition.name
+        self.definitions.setdefault(name, [Statement(definition.place)] if may_stay_empty else []).append(definition)
+        self.filled.pop(name, None)
+        self.scope.use(name if definition.exported else "")
+        if (definition.eager or definition.exported) and name not in self.given:
+            used, self.scope.used = self.scope.used, self.scope.used if name else set()  # A condition chooses nothing.
+            self.fixed[definition], self.scope.used = self.define(definition, {}), used
+            self.scope.assign(name, self.fixed[definition] if definition.exported else [])
 
     def words(self, text: str) -> list[str]:
-        return unique(word for each in self.fill(text, {}) for word in each.split())
+        return unique(" ".join(self.fill(text, {})).split())
 
-    def fill(self, text: str, bound: Bindings, is_line: bool = False) -> list[str]:
-        choices, at = [], 0
-        if "$" not in text and "{" not in text:
+    def fill(self, text: str, bound: Bindings) -> list[str]:
+        if not self.format.reference or ("$" not in text and "{" not in text):
             return [text]
-        text = rewritten(text, self.format.rewrites) if "{" in text else text
-        while self.format.reference and (opener := re.compile(self.format.reference).search(text, at)):
-            end = opener.end() if opener.lastindex else closer_of(text, opener.end())
-            evaluate = self.evaluate_make if opener[0].startswith("$") else self.evaluate_expression
-            inside = opener[1] if opener.lastindex else text[opener.end() : end]
-            values = evaluate(inside, bound)
-            choices += [[text[at : opener.start()]], unique(map(self.shortened, values) if is_line else values)]
-            at = end + sum(map(opener[0].count, "({"))
-        return concatenations([*choices, [text[at:]]], MAX_VALUES)
-
-    def shortened(self, value: str) -> str:
-        """Of a long list of files, those that can be run."""
-        is_list = len(value) > MAX_LIST_BYTES and "\n" not in value and not self.scope.programs.named_in(value)
-        return " ".join(any_part([value], self.scope)) if is_list else value
+        evaluate = self.evaluate_make if self.format.name == "make" else self.evaluate_expression
+        pieces = re.split(self.reference, rewritten(text, self.format.rewrites) if "{" in text else text)
+        choices = [unique(evaluate(each[1:-1] or each, bound)) if at % 2 else [each] for at, each in enumerate(pieces)]
+        return concatenations(choices)
 
     def values(self, name: str, bound: Bindings) -> list[str]:
-        self.scope.use(name)
+        outer = self.scope.values(name)
         self.task_uses += 1 if name in bound or name in self.task_names else 0
         if known := self.given.get(name) or bound.get(name) or self.filled.get(name):
             return known
-        uses, tail, outer, walk = self.task_uses, "", self.scope.values(name), self.scope.walk
-        chosen = self.scope.frame_of(name).get(name, ()) if name in walk.selectors else walk.typed_words
-        values = [each for each in outer if each in chosen or essentials(each, self.scope)]
+        uses, tail, scope = self.task_uses, "", self.scope
+        chosen = scope.typed_words | scope.literals.intersection(scope.frame_of(name).get(name, ()))
+        values = [each for each in outer if each in chosen or essentials(each, scope)]
         built_in = [value for text in self.format.variables.get(name, ()) for value in self.fill(text, bound)]
         for definition in self.definitions.get(name, ()):
             self.filled[name] = values or [""]  # What it stands for within its own definition.
             new = self.fixed.get(definition) or self.define(definition, bound)
             values, tail = (values, " ".join([tail, *new])) if definition.appends else (values + new, tail)
         values = values if name in self.definitions and values else built_in or outer
-        self.filled[name] = capped([each + tail for each in values], self.scope)
+        self.filled[name] = capped([self.shortened(each + tail) for each in values], scope)
         return self.filled[name] if uses == self.task_uses else self.filled.pop(name)
+
+    def shortened(self, value: str) -> str:
+        """Of a long list of files, one with each suffix stands for the rest. Scripts and bare names all stay."""
+        is_list = len(value) > MAX_LIST_BYTES and "\n" not in value and not self.scope.programs.named_in(value)
+        kinds = {os.path.splitext(word)[1].replace(".sh", "") or word: word for word in value.split() if is_list}
+        return " ".join(kinds.values()) or value
 
     def define(self, definition: Statement, bound: Bindings) -> list[str]:
         outer_place, self.scope.place = self.scope.place, definition.place
         text = "{{" + definition.expression + "}}" if definition.expression else definition.value.replace("\\\n", " ")
         values = self.fill(definition.command or text.strip(), bound)
-        values = self.substitute(values) if definition.command else values
-        self.scope.place = outer_place
+        values, self.scope.place = self.substitute(values) if definition.command else values, outer_place
         return values
 
     def substitute(self, commands: list[str]) -> list[str]:
@@ -2590,29 +2075,25 @@ class Variables:
         """What $(inside) may yield. A built-in function is a variable of the format, called like the file's own."""
         function, _, rest = inside.replace("\\\n", " ").partition(" ")
         if not (rest and function.replace("-", "").isalpha()):
-            references = self.fill(inside, bound) if inside != "$" else ["$"]
-            parts = [re.split("[:=]", reference, maxsplit=2) for reference in references]  # $(NAME:OLD=NEW)
-            return [replaced(value, *edit) for name, *edit in parts for value in self.values(name, bound)]
+            name, *edit = re.split(r"[:=](?![^({]*[)}])", inside, maxsplit=2)  # $(NAME:OLD=NEW)
+            values = [value for each in self.fill(name, bound) for value in self.values(each, bound)]
+            return [replaced(value, *(self.fill(each, bound)[0] for each in edit)) for value in values]
         if function == "shell":
             return self.substitute(self.fill(rest, bound))
-        arguments = split_arguments(rest)
+        arguments = re.findall(rf",((?:{ROUND}|[^,])*)", "," + rest)
         if function == "foreach" and arguments[2:]:
-            words = unique(word for text in self.fill(arguments[1], bound) for word in text.split()) or [UNKNOWN]
+            words = unique(" ".join(self.fill(arguments[1], bound)).split()) or [UNKNOWN]
             return [" ".join(self.fill(",".join(arguments[2:]), {**bound, arguments[0].strip(): words}))]
-        values = [self.fill(argument, bound) for argument in arguments]
-        if function == "patsubst" and values[2:]:
-            return [replaced(value, values[0][0].strip(), values[1][0]) for value in values[2]]
-        name = values.pop(0)[0].strip() if function == "call" else function + "()"
-        return self.values(name, {**bound, **{str(number): each for number, each in enumerate(values, 1)}})
+        choices = [self.fill(argument, bound) for argument in arguments]
+        name = choices.pop(0)[0].strip() if function == "call" else function + "()"
+        return self.values(name, {**bound, **{str(number): each for number, each in enumerate(choices, 1)}})
 
     def evaluate_expression(self, inside: str, bound: Bindings) -> list[str]:
         """What {{inside}} may yield: any of its strings, commands and variables, joined where + or / joins them."""
         terms: list[list[list[str]]] = []
-        for glue, atom in re.findall(rf"([+/]?)\s*({STRING}|`+[^`]+`+|\w[\w.-]*)", inside):
-            if atom.startswith("`"):
-                values = self.substitute([atom.strip("`")])
-            else:
-                values = [string_value(atom)] if atom[0] in "'\"" else self.values(atom.rpartition(".")[2], bound)
+        for glue, string, command, name in re.findall(TERM, inside):
+            values = self.values(name, bound) if name else [string_value(string) or command]
+            values = self.substitute(values) if command else values
             terms.append([*terms.pop(), [glue.strip("+")], values] if glue and terms else [values])
         return unique(value for term in terms for value in concatenations(term)) or [UNKNOWN]
 
@@ -2624,102 +2105,26 @@ def replaced(text: str, old: str = "", new: str = "") -> str:
     return text if old == new else re.sub(pattern, lambda match: new.replace("%", match[1]), text)
 
 
-def closer_of(text: str, at: int) -> int:
-    """Where the bracket before a position is closed."""
-    left, depth = text[at - 1], 1
-    while depth and (end := text.find(")" if left == "(" else "}", at)) >= 0:
-        depth, at = depth + text.count(left, at, end) - 1, end + 1
-    return len(text) if depth else at - 1
-
-
-def split_arguments(text: str) -> list[str]:
-    """Cut at the commas that no bracket holds."""
-    arguments: list[str] = []
-    for piece in text.split(","):
-        is_open = arguments and sum(map(arguments[-1].count, "({")) > sum(map(arguments[-1].count, ")}"))
-        arguments.append(f"{arguments.pop()},{piece}" if is_open else piece)
-    return arguments
-
-
-# ---------------------------------------------------------------------------------------------------------------------
-# Tasks. Takes a launch whose row runs tasks (`walk_runner`), and hands the lines of those that it reaches back to the
-# walk. No runner is ever asked.
+# === Tasks. Takes a goal, and walks the lines of the tasks that it reaches. No runner is ever asked. ==================
 
 PARAMETER = rf"([+*]?)\$?([\w-]+)(?: *= *({STRING}|`[^`]*`|[\w-]*\(.*?\)+|\S+))?"  # Takes all; name; default.
-
-
-def walk_runner(launch: Launch, scope: Scope) -> None:
-    """Where package.json has no script of the name, pnpm and its like start a program."""
-    row = launch.row
-    words = launch.operands + launch.words if row.operands == "any" else launch.words
-    given = {word.partition("=")[0]: [word.partition("=")[2]] for word in words if is_assignment(word)}
-    export(given, scope)
-    scope.dry_format = row.format if "dry" in launch.options else scope.dry_format
-    if "tasks" in row.fields:
-        goals = row.tasks or [word.partition(" ")[0] for word in launch.operands if not is_assignment(word)] or [""]
-        calls = [[goal, *(words if row.tasks else launch.words)] for goal in goals]
-    else:
-        calls = [[word for word in itertools.dropwhile(is_assignment, words) if word != "--"] or [""]]
-    scope.walk.dispatchers.update(scope.callers)
-    wanted = launch.options.get("workspace") or (["*"] if "workspaces" in launch.options else [])
-    folders = workspace_folders(wanted, scope) if wanted else scope.folders
-    outlines = [outline_of(launch, given, folder) for folder in folders]
-    for outline in outlines:
-        walk_run(outline, calls, given, scope.inner(folders=outline.scope.folders, goals=set()))
-    is_task = row.format != "package.json" or any(each.names_of(calls[0][0]) for each in outlines)
-    if launch.words and row.operands != "any" and not is_task:
-        launch.as_words()
-
-
-def walk_run(outline: Outline, calls: list[list[str]], given: Bindings, scope: Scope) -> None:
-    """One run of a runner, which may lie within another of the same outline. What it is given ends with it."""
-    variables, outer_given = outline.variables, outline.variables.given
-    variables.given, variables.filled = given, {}
-    scope.walk.changes += given
-    for call in calls:
-        walk_goal(outline, call, {}, scope.inner(filled_in=outline.scope.used))
-    variables.given, variables.filled = outer_given, {}
-    scope.walk.changes += given
-    scope.used |= outline.scope.used
-
-
-def export(variables: Bindings, scope: Scope) -> None:
-    """The variables of a run or a task are in its shell too, where they choose branches."""
-    for name, values in variables.items():
-        scope.literals.update(values)
-        scope.walk.selectors.add(name)
-        scope.assign(name, values)
+CHOOSING = r"[a-z\d][\w ./:-]*|"  # A value that may choose a task, a file or a program, unlike a list of flags.
 
 
 def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
-    """A runner that calls itself reads its files again only if something that it used in reading has changed."""
-    walk, name = launch.scope.walk, launch.row.format
-    scope = launch.scope.inner(folders=[folder], used=set(), start=len(walk.changes))
-    key = (name, folder, *launch.options.get("file", ()), scope.dry_format, *scope.input)
-    outline = walk.outlines.get(key)
-    is_same = outline and all(given.get(each) == values for each, values in outline.read_with.items())
-    if outline and is_same and outline.read_with.keys().isdisjoint(walk.changes[outline.scope.start :]):
-        outline.scope.frames, outline.scope.entry = scope.frames, scope.entry
-        return outline
-    outline = walk.outlines[key] = Outline(TaskFormat(name, scope.programs.data["task_formats"][name]), given, scope)
-    include_files(outline, launch.options)
-    outline.read_with = {each: given.get(each) for each in scope.used}
+    """An outline for one run. Its files are read again only if something that was used in reading has changed."""
+    scope = launch.scope.inner(folders=[folder], used=set())
+    format = TaskFormat(launch.row.format, scope.programs.data["task_formats"][launch.row.format])
+    key = (Outline, format.name, folder, *launch.options.get("file", ()), scope.dry_format, *scope.input)
+    read: Any = scope.known.get(key)
+    is_same = read and all(given.get(name) == read.given.get(name) for name in read.scope.used)
+    if not is_same or read.scope.is_outdated(read.scope.start):
+        read = scope.known[key] = Outline(format, given, scope)
+        read.read(launch.options)
+        scope.start = len(scope.changes)
+    outline = Outline(format, given, scope.inner(folders=read.scope.folders))
+    vars(outline).update(vars(read), given=given, filled={}, goals=set(), scope=outline.scope)
     return outline
-
-
-def include_files(outline: Outline, options: Bindings) -> None:
-    """Read the files that the options name, or else those that the runner finds from its working directory."""
-    scope, search, folder = outline.scope, outline.format.search, outline.scope.folders[0]
-    for word, path in [(word, paths_of(word, scope)[0]) for word in options.get("file", ())]:
-        if search != "here" and word != "-" and "folder" not in options:
-            scope.folders = [path if os.path.isdir(path) else os.path.dirname(path)]
-        outline.include(word if word == "-" else path, scope.folders[0])
-    for above in [] if "file" in options else [folder] if search == "here" else folders_above(folder):
-        paths, scope.folders = [os.path.join(above, name) for name in outline.format.files], [above]
-        for path in paths:
-            outline.include(path, above)
-        if search == "nearest" and (outline.tasks or any(map(os.path.exists, paths))):
-            break
 
 
 def workspace_folders(wanted: list[str], scope: Scope) -> Iterator[str]:
@@ -2739,60 +2144,49 @@ def walk_goal(outline: Outline, call: list[str], inherited: Bindings, scope: Sco
     is_in_module = outline.format.arguments == "parameters" and ":".join(call[:2]) in outline.tasks
     goal, *arguments = [":".join(call[:2]), *call[2:]] if is_in_module else call
     namespace = outline.tasks[needed_by][0].prefix if needed_by else ""
-    variables = variables_that_count(outline, inherited)
-    if (key := (namespace, *call, variables)) in scope.goals:
-        return
-    scope.goals.add(key)
+    pairs = [(name, value) for name, values in (outline.given | inherited).items() for value in values]
+    variables = tuple(pair for pair in pairs if re.fullmatch(CHOOSING, pair[1]) or essentials(pair[1], scope))
     for name in outline.names_of(namespace + goal) or (outline.names_of(goal.lstrip(":")) if namespace else []):
-        is_pattern, statements = name in outline.patterns, outline.tasks[name]
-        if not (is_pattern and name == needed_by):  # No pattern makes what it needs itself.
-            code = (*statements, "" if any(each.is_bulk for each in statements) else name)
-            words, task = [goal if is_pattern else name, *arguments], Task(outline, name, inherited, scope.entry)
+        statements, words = outline.tasks[name], [goal if name in outline.patterns else name, *arguments]
+        key, is_cycle = (name, *words, variables), name == needed_by and name in outline.patterns
+        if not (key in outline.goals or is_cycle):
+            outline.goals.add(key)
+            task = Task(outline, name, inherited, scope.entry)
+            code = (*statements, name if all(len(each.names) <= MAX_VALUES for each in statements) else "")
             visit(code, statements[0].place, words, scope.inner(task_variables=variables), task.walk)
 
 
-def variables_that_count(outline: Outline, inherited: Bindings) -> str:
-    """What sets one call of a task apart: the run's variables that are in use, and its own but for lists of flags."""
-    given = {name: values for name, values in outline.variables.given.items() if name in outline.scope.used}
-    own = [(name, value) for name, values in inherited.items() for value in values]
-    return repr([given, *(pair for pair in own if not re.match(r"\W*-.*[ =]", pair[1]))])
-
-
 class Task:
-    """One call of a task."""
-
     def __init__(self, outline: Outline, name: str, inherited: Bindings, entry: list[str]) -> None:
-        self.entry = entry  # That of its run, so that a task that it needs can be exempt by itself.
-        self.outline, self.name, self.statements, self.own = outline, name, outline.tasks[name], dict(inherited)
-        self.format, self.variables, self.header = outline.format, outline.variables, self.statements[0]
+        self.outline, self.format, self.name, self.statements = outline, outline.format, name, outline.tasks[name]
+        self.own, self.entry = dict(inherited), entry  # The run's entry lets a task that it needs be exempt by itself.
 
     def walk(self, outer: Scope) -> None:
+        used, self.outline.scope.used = self.outline.scope.used, outer.used
         scope, call = outer.spawn(), outer.arguments[0].split(BREAK)
         goal, arguments = call[0], call if call == [ANY_WORDS] else call[1:]
         stem, rest = self.stem_of(goal), self.bind_parameters(arguments)
-        self.bound = {**self.own, "*": [stem], "MATCH": [stem], "CLI_ARGS": [shell_text(arguments)]}
-        self.bound["@"] = [UNKNOWN if "*" in goal else goal]
+        self.bound = {**self.own, "@": [UNKNOWN if "*" in goal else goal], "*": [stem], "MATCH": [stem]}
+        self.bound["CLI_ARGS"] = [shell_text(arguments)]
         for each in (each for each in self.statements if each.name):
-            values = unique(self.own.get(each.name, []) + self.variables.define(each, self.bound))
+            values = unique(self.own.get(each.name, []) + self.outline.define(each, self.bound))
             self.own[each.name] = self.bound[each.name] = values
-        export(self.own, scope)
-        self.walk_needs(stem, scope.inner(entry=self.entry))
-        if rest:
-            walk_goal(self.outline, rest, {}, scope.inner(entry=self.entry))
+        scope.export(self.own)
+        for need in self.needs(stem) + ([rest] if rest else []):
+            passed = {} if self.format.arguments == "parameters" else self.own
+            walk_goal(self.outline, need, passed, scope.inner(entry=self.entry), self.name)
         # A script gets the task's variables as the shell's, so it need not be walked for each task.
-        self.walk_lines(
-            arguments, scope.inner(arguments=[BREAK.join(arguments)], task_variables="", filled_in=frozenset())
-        )
+        self.walk_lines(arguments, scope.inner(arguments=[BREAK.join(arguments)], task_variables=()))
+        self.outline.scope.used = used
 
     def stem_of(self, goal: str) -> str:
-        """What the wildcard in the task's name stands for."""
         pattern = next((each.pattern.strip() for each in self.statements if each.pattern), self.name)
-        before, wildcard, after = pattern.removeprefix(self.header.prefix).replace("*", "%").partition("%")
-        return goal.removeprefix(self.header.prefix).removeprefix(before).removesuffix(after) if wildcard else UNKNOWN
+        before, *after = re.split("[%*]", pattern.removeprefix(prefix := self.statements[0].prefix))
+        return goal.removeprefix(prefix).removeprefix(before).removesuffix(after[-1]) if after else UNKNOWN
 
     def filled(self, field: str) -> list[str]:
         texts = filter(None, (getattr(each, field) for each in self.statements))
-        return [value for text in texts for value in self.variables.fill(text, self.bound)]
+        return [value for text in texts for value in self.outline.fill(text, self.bound)]
 
     def bind_parameters(self, arguments: list[str]) -> list[str]:
         """Returns the arguments beyond the parameters, which name the next task."""
@@ -2800,37 +2194,33 @@ class Task:
         text = " ".join(each.parameters for each in self.statements).strip()
         for takes_all, name, default in re.findall(PARAMETER, text) if text else ():
             taken, rest = (rest, []) if takes_all else (rest[:1], rest if rest[:1] == [ANY_WORDS] else rest[1:])
-            values = [" ".join(taken)] if taken else self.variables.evaluate_expression(default or "''", self.own)
-            self.own[name] = values
+            self.own[name] = [" ".join(taken)] if taken else self.outline.evaluate_expression(default or "''", self.own)
         return rest
 
-    def walk_needs(self, stem: str, scope: Scope) -> None:
-        """A need in brackets is a task with its arguments."""
-        pattern = r"\w+" if self.format.language else r"\([^)]*\)|[^\s()]+"
+    def needs(self, stem: str) -> list[list[str]]:
+        """The calls of the tasks that it needs. One in brackets has arguments, which are expressions in just."""
+        pattern, calls = r"\w+" if self.format.language else r"\([^)]*\)|[^\s()]+", []
         needs = re.findall(pattern, " ".join(self.filled("needs")).replace("%", stem))
         self.bound.update({"<": needs[:1] or [""], "^": [" ".join(needs)]})
-        has_parameters = self.format.arguments == "parameters"  # Their values are expressions, and a task's own.
-        passed = {} if has_parameters else self.own
         for need in unique(needs + self.filled("call")):
             first, *words = re.findall(r""""[^"]*"|'[^']*'|[^\s()]+""", need) or [UNKNOWN]
-            evaluate = self.variables.evaluate_expression
-            choices = [evaluate(word, self.bound) if has_parameters else [string_value(word)] for word in words]
-            for arguments in combinations(choices, UNKNOWN):
-                walk_goal(self.outline, [first, *arguments], passed, scope, self.name)
+            expressions = words if need.startswith("(") else [repr(string_value(word)) for word in words]
+            choices = [self.outline.evaluate_expression(each, self.bound) for each in expressions]
+            calls += [[first, *arguments] for arguments in combinations(choices, UNKNOWN)]
+        return calls
 
     def walk_lines(self, arguments: list[str], scope: Scope) -> None:
         """Each line is a text of its own, so one that cannot be read hides no other."""
-        format, header, lines = self.format, self.header, [each for each in self.statements if each.run]
+        format, header, lines = self.format, self.statements[0], [each for each in self.statements if each.run]
         scope.folders = unique([header.home, os.path.dirname(header.place.path) if header.prefix else header.home])
         scope.folders_met[header.home] = None
         for folder in self.filled("folder")[-1:]:
-            change_folder(folder, scope)
+            scope.change_folder(folder)
         for line in lines:
-            self.variables.scope.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
-            texts = self.variables.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound, is_line=True)
+            self.outline.scope.place, indent = line.place, re.findall(r"(?m)^([ \t]*)\S|\Z", line.run)[0]
+            texts = self.outline.fill(f"\n{line.run}".replace(f"\n{indent}", "\n")[1:], self.bound)
             ending = shell_text(arguments) if format.arguments == "appended" and line is lines[-1] else ""
-            runs = scope.dry_format != format.name or (format.even_dry and re.search(format.even_dry, line.run))
-            for text in texts if runs else ():
+            for text in texts if scope.dry_format != format.name or re.search(format.even_dry, line.run) else ():
                 self.walk_line(text, ending, line.place, scope)
 
     def walk_line(self, text: str, ending: str, start: Place, scope: Scope) -> None:
@@ -2845,9 +2235,7 @@ class Task:
             walk_text(text, scope if is_one_shell else scope.inner(), place)
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# Calls written out: a provider's name, any options, then one of its own command words. Takes what is not parsed: a
-# program's arguments (`gate_arguments`), any text (`written_calls`) or another language (`walk_code`). Feeds the gate.
+# === Calls written out, in all that is not parsed: a provider's name, any options, then one of its command words. =====
 
 TEXT_BREAKS = str.maketrans(dict.fromkeys("'\"`;&|()<>[],", " "))
 
@@ -2929,35 +2317,29 @@ def imports_of(source: Place, language: Language, scope: Scope) -> list[Place]:
     folders = unique([os.path.dirname(source.path) or ".", *scope.folders])
     paths = [os.path.join(folder, module) + end for module in modules for folder in folders for end in language.modules]
     paths = [path for path in unique(map(os.path.normpath, paths)) if os.path.basename(path) not in HOOK_NAMES]
-    sources = [each for path in paths if path.endswith(tuple(language.suffixes)) for each in read_sources(path, scope)]
-    return [each for each in sources if not is_exempt(each.path, [], scope)]
+    sources = [each for path in paths if path.endswith(tuple(language.suffixes)) for each in scope.sources(path)]
+    return [each for each in sources if not scope.is_exempt(each.path, [])]
 
 
 def gate_code(source: Place, language: Language, scope: Scope) -> None:
     """Gate the calls in a file's strings, messages aside. Strings that only commas or + part are one command."""
-    string, calls = language.strings.replace("STRING", STRING), [""]
+    data, string, calls = scope.programs.data, language.strings.replace("STRING", STRING), [""]
     if len(source.text) > MAX_BYTES:
         return gate_past_limit(source.text, TOO_LONG, scope, is_unsearched=False)
-    tokens = (
-        language.ignored.replace("STRING", STRING),
-        r"(?P<value>,\s*|(?:[=!]=|\b(?:in|case|when|eq))[\s(\[{]*|(?<=\w)\[)?"  # A later argument, or a comparison.
-        rf"(?P<strings>(?:{string})(?:[\s,+]*[fbr]?(?:{string}))*)(?P<key>\s*(?::|[=!]=))?",
-        r"(?P<call>(?<![\w.$])[\w.$]*\(|\()|(?P<end>\))",
-    )
-    for token in re.finditer("|".join(tokens), source.text, re.MULTILINE):
+    tokens = f"{language.ignored.replace('STRING', STRING)}|{data['code_tokens'].replace('STRING', f'(?:{string})')}"
+    for token in re.finditer(tokens, source.text, re.MULTILINE):
         if token["call"] or "(" in (token["value"] or ""):
             calls.append(token["call"] or "(")
         calls = (calls[:-1] or [""]) if token["end"] else calls
         is_named = token["strings"] and scope.programs.named_in(token["strings"].translate(TEXT_BREAKS))
-        if is_named and not re.search(scope.programs.data["messages"], calls[-1]):
+        if is_named and not re.search(data["messages"], calls[-1]):
             scope.place = source.moved(token.start("strings")) if source.path else scope.place
             texts = re.findall(string, token["strings"]) or [token["strings"]]
-            is_script = re.search(scope.programs.data["starters"], calls[-1])  # Elsewhere, a string may be prose.
+            is_script = re.search(data["starters"], calls[-1])  # Elsewhere, a string may be prose.
             gate_strings(texts, scope, counts_bare_name=not (token["value"] or token["key"]), is_script=bool(is_script))
 
 
 def gate_strings(literals: list[str], scope: Scope, counts_bare_name: bool, is_script: bool) -> None:
-    """Gate strings as the words of one command, and each as a command by itself."""
     texts = [unescape(each.strip("'\"`").replace("\\\n", " ")) for each in literals]
     gate_string(" ".join(texts), scope, counts_bare_name)
     if is_script and counts_bare_name and HELP_WORDS.isdisjoint(" ".join(texts).split()):
@@ -2966,18 +2348,14 @@ def gate_strings(literals: list[str], scope: Scope, counts_bare_name: bool, is_s
         gate_string(text.replace("\n", ";") if is_script else text, scope)
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# The gate. Takes a program's name and arguments (`gate`), text past a limit (`gate_past_limit`) or words that may be
-# paths (`guard_folders`). Gives the walk a `Finding` for each that cannot simply pass.
+# === The gate. Takes a call, text past a limit or paths, and notes a `Finding` for each that cannot simply pass. ======
 
 UNREADABLE = "(unreadable)"
 HELP_FLAGS = ("--help", "-h")
 HELP_WORDS = {*HELP_FLAGS, "help"}
 LEADING_WORD = r"(?!.{33}|.*[^-]{16})[a-z][a-z0-9-]*"  # Too short and plain to be a key or a token.
-NEEDS_CONSENT = (
-    "`{0.name}` operates on {0.provider} cloud instances, and no operation on a cloud instance runs without the "
-    "operator's direct consent."
-)
+NEEDS_CONSENT = "and no operation on a cloud instance runs without the operator's direct consent."
+OPERATOR_ONLY = f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait."
 
 
 class Finding:
@@ -2999,51 +2377,42 @@ def gate(name: str, arguments: list[str], scope: Scope) -> bool:
     is_hook, at = provider.name == HOOK, command_word_at(provider, arguments)
     if at is None and (is_hook or name in provider.shared_names):
         return is_hook
-    reason = f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait."
     if not is_help(provider, arguments):
-        reason = reason if is_hook else NEEDS_CONSENT.format(provider)
-        scope.walk.findings.append(Finding(provider.name, label_of(provider, arguments, at or 0), reason, scope))
+        label = label_of(provider, arguments, at or 0)
+        reason = f"`{provider.name}` operates on {provider.provider} cloud instances, {NEEDS_CONSENT}"
+        scope.findings.append(Finding(provider.name, label, OPERATOR_ONLY if is_hook else reason, scope))
     return True
 
 
 def label_of(provider: Provider, arguments: list[str], start: int) -> str:
     """A call's name and leading words, never an option or what may be its value. Only the first may hold digits."""
-    words = [provider.name]
-    for word in [] if start and re.fullmatch("-[^=]*", arguments[start - 1]) else arguments[start:][:LEADING_WORDS]:
-        if not re.fullmatch(LEADING_WORD, word) or (words[1:] and not word.replace("-", "").isalpha()):
-            break
-        words.append(word)
-    return " ".join(words)
+    words = [] if start and re.fullmatch("-[^=]*", arguments[start - 1]) else arguments[start:][:LEADING_WORDS]
+    safe = [re.fullmatch(LEADING_WORD, word) and not (at and re.search(r"\d", word)) for at, word in enumerate(words)]
+    return " ".join([provider.name, *(word for at, word in enumerate(words) if all(safe[: at + 1]))])
 
 
 def is_help(provider: Provider, arguments: list[str]) -> bool:
     """Whether a provider's command line, given these arguments, prints its help and runs nothing."""
     if provider.help_word and re.fullmatch(r"([\w][\w-]*\0){0,2}help", BREAK.join(arguments)):
         return True  # aws [SERVICE [OPERATION]] help
-    if any(word.startswith(("--help=", "-h=")) for word in arguments):
-        return False
-    awaited, previous = [pattern.split() for pattern in provider.hands_on], ""
-    for word in arguments:
+    awaited = [pattern.split() for pattern in provider.hands_on]  # The words of each that have not come yet.
+    for previous, word in zip(["", *arguments], arguments):
         if word in ("--", ANY_WORDS) or not all(awaited):
-            return False
-        is_value = provider.help_is_value and previous.startswith("-") and "=" not in previous
-        if word in HELP_FLAGS and not is_value:
-            return True
-        for pattern in awaited:
-            if pattern[0] == word.partition("=")[0] or (pattern[0] == "*" and not word.startswith("-")):
-                del pattern[0]
-        previous = word
+            break
+        if word in HELP_FLAGS and not (provider.help_is_value and previous.startswith("-") and "=" not in previous):
+            return not any(each.startswith(("--help=", "-h=")) for each in arguments)
+        matches = (word.partition("=")[0], "" if word.startswith("-") else "*")
+        awaited = [words[1:] if words[0] in matches else words for words in awaited]
     return False
 
 
-def gate_past_limit(text: str, reason: str, scope: Scope, is_unsearched: bool) -> None:
+def gate_past_limit(text: str, why: str, scope: Scope, is_unsearched: bool) -> None:
     """A command is judged by what it names, and a file by the calls written out. What is unsearched is refused."""
     calls = written_calls(text, scope.programs)
     names_folder = any(f"{os.path.basename(base)}/{HOOK}" in text for base in OWN_FOLDERS.values())
     touches_consent = names_folder or any(call[0] in HOOK_NAMES for call in calls)
     if touches_consent or is_unsearched or (calls if scope.place else scope.programs.named_in(text)):
-        inner = scope.inner(doubt=reason)
-        scope.walk.findings.append(Finding(HOOK if touches_consent else UNREADABLE, UNREADABLE, "", inner))
+        scope.findings.append(Finding(HOOK if touches_consent else UNREADABLE, UNREADABLE, "", scope.inner(doubt=why)))
 
 
 def guard_folders(words: list[str], scope: Scope) -> None:
@@ -3054,21 +2423,21 @@ def guard_folders(words: list[str], scope: Scope) -> None:
     folders = tuple(os.path.realpath(folder).lower() + "/" for folder in (*usual, *map(own_folder, OWN_FOLDERS)))
     # The path may be a part of the word: --file=PATH, -oPATH, PATH:/mount or open('PATH').
     pieces = [piece for word in words for piece in (word, *re.split(r"""[=:,\0]|^-\w|\(['"]|['"](?=[,)])""", word))]
-    for path in (path for piece in pieces if HOOK in piece.lower() for path in paths_of(piece.rstrip("*"), scope)):
+    for path in (path for piece in pieces if HOOK in piece.lower() for path in scope.paths_of(piece.rstrip("*"))):
         if (os.path.realpath(path).lower() + "/").startswith(folders):
             reason = f"{path} is the operator's own: it holds his consent or his settings."
-            scope.walk.findings.append(Finding(HOOK, HOOK, reason, scope))
+            scope.findings.append(Finding(HOOK, HOOK, reason, scope))
 
 
-# ---------------------------------------------------------------------------------------------------------------------
-# Consent. Takes a shell call's `Request`, and gives the record that admits it or why none does (`Authority.admit`), and
-# a line in the `log`. Tama's records and the hook's own have one format, and so one reader.
+# === Consent. Takes a `Request`, and gives the record that admits it, Tama's or the hook's own, or why none does. =====
 
 SCHEMA = "ai.wisent.tama.session-control.v2"
 RECORD_SUFFIX = ".override.json"
+STATE_FOLDER = own_folder("XDG_STATE_HOME")
+TAMA_DEFAULT = "~/Library/Application Support/Tama/session-control"
+TAMA_FOLDER = os.environ.get("TAMA_SESSION_CONTROL_ROOT") or os.path.expanduser(TAMA_DEFAULT)
 MAX_RECORD_BYTES = 1 << 20
 MAX_BROKEN_NAMED = 3  # Broken records may be the session's own, but a long list of them helps nobody.
-LOG_BYTES = 256 * 1024
 ALREADY_USED = "its single use was already used"
 
 
@@ -3090,45 +2459,23 @@ class Record:
 
     def __init__(self, path: str) -> None:
         self.path, self.data, self.broken, self.private = path, b"", "", False
-        self.parsed: Json | None = None
+        self.fields: Json = {}
         try:
             self.data, status = read_file(path, MAX_RECORD_BYTES)
             self.private = status.st_uid == os.geteuid() and not status.st_mode & 0o066
-        except OSError as error:
-            self.parsed, self.broken = {}, cause_of(error)
-
-    @property
-    def fields(self) -> Json:
-        """Parsed on first use, since nearly all of a folder's records are for other sessions."""
-        if self.parsed is None:
-            try:
-                self.parsed = json_object(decode(self.data, "replace"))
-            except BadPayload as error:
-                self.parsed, self.broken = {}, f"it {error}"
-        return self.parsed
-
-    @property
-    def capability(self) -> Json:
-        capability = self.fields.get("capability")
-        return capability if isinstance(capability, dict) else {}
+            self.fields = json_object(decode(self.data, "replace"))
+        except (OSError, BadJson) as error:
+            self.broken = cause_of(error)
+        self.capability: Json = self.fields["capability"] if isinstance(self.fields.get("capability"), dict) else {}
+        self.is_tamas = os.path.dirname(path) != STATE_FOLDER
+        self.is_single_use = self.capability.get("lifetime") == "single-use"
 
     def is_of(self, session: str) -> bool:
         """A broken record is the session's if its id can still be seen there."""
-        is_named = f'"{session}"'.encode() in self.data
-        if not is_named and b"\\" not in self.data:
-            return False
-        return self.fields.get("sessionId") == session or (is_named and bool(self.broken))
-
-    def is_tamas(self) -> bool:
-        return os.path.dirname(self.path) != state_folder()
-
-    def is_single_use(self) -> bool:
-        return self.capability.get("lifetime") == "single-use"
+        return f'"{session}"'.encode() in self.data if self.broken else self.fields.get("sessionId") == session
 
     def marker(self) -> str:
-        """The file whose existence says that this record's single use is spent."""
-        folder = "spent-tama" if self.is_tamas() else "spent"
-        return os.path.join(state_folder(), folder, digest(self.capability["nonce"]))
+        return os.path.join(STATE_FOLDER, "spent-tama" if self.is_tamas else "spent", digest(self.capability["nonce"]))
 
     def objection(self, now: float) -> str:
         """Why this record is no consent now, or "" if it is, or was until its single use was spent."""
@@ -3138,44 +2485,35 @@ class Record:
         grants = capability["grants"] if isinstance(capability.get("grants"), list) else []
         cloud = [grant for grant in grants if isinstance(grant, dict) and grant.get("tool") == "cloud"]
         agent = os.environ.get("TAMA_AGENT_ID")
+        lifetime, expiry, nonce = map(capability.get, ("lifetime", "expiresAt", "nonce"))
+        end = parse_time(expiry) if expiry is not None or lifetime == "expires-at" else float("inf")
         rules = [
             (not self.broken, f"the file is unreadable: {self.broken}"),
             (self.private, "another user owns the file, or group or others may read or write it"),
             (fields.get("schema") == SCHEMA, f"its schema is not {SCHEMA}"),
             (not agent or fields.get("agentId") == agent, "it is for another session, of another agent"),
             (capability, "it holds no capability: none was granted, or it was revoked"),
-            (is_one(capability.get("schemaVersion")), "its capability's schemaVersion is not 1"),
+            (repr(capability.get("schemaVersion")) == "1", "its capability's schemaVersion is not 1"),
             (not differing, f"it is for another session or release: its {' and '.join(differing)} differs"),
             (cloud, 'it has no grant for the tool "cloud"'),
             (any(grant.get("actions") in (None, []) for grant in cloud), "its grant is limited to some actions"),
+            (lifetime in ("current-session", "expires-at", "single-use"), "its lifetime is unknown"),
+            (end is not None, "its expiresAt is not an ISO 8601 time with a zone"),
+            (end and now < end, f"it expired at {expiry}"),
+            (not self.is_single_use or (nonce and isinstance(nonce, str)), "its single use has no nonce"),
+            (not self.is_single_use or repr(capability.get("remainingUses")) == "1", ALREADY_USED),
         ]
-        return next((reason for holds, reason in rules if not holds), "") or self.lifetime_objection(now)
-
-    def lifetime_objection(self, now: float) -> str:
-        lifetime, expiry = self.capability.get("lifetime"), self.capability.get("expiresAt")
-        if lifetime not in ("current-session", "expires-at", "single-use"):
-            return "its lifetime is unknown"
-        if expiry is not None or lifetime == "expires-at":
-            end = parse_time(expiry)
-            if end is None:
-                return "its expiresAt is not an ISO 8601 time with a zone"
-            if end <= now:
-                return f"it expired at {expiry}"
-        if not self.is_single_use():
-            return ""
-        if not (self.capability.get("nonce") and isinstance(self.capability["nonce"], str)):
-            return "its single use has no nonce"
-        return "" if is_one(self.capability.get("remainingUses")) else ALREADY_USED
+        return next((reason for holds, reason in rules if not holds), "")
 
     def is_spent(self) -> bool:
-        return self.is_single_use() and os.path.lexists(self.marker())
+        return self.is_single_use and os.path.lexists(self.marker())
 
     def spend(self, request: Request) -> str:
         """Take the single use, if that is what this is. Of many parallel calls one gets "", and the rest a reason."""
-        if not self.is_single_use():
+        if not self.is_single_use:
             return ""
         if self.capability.get("commandDigest", request.digest) != request.digest:
-            granted = f"`{self.capability.get('calls')}` in {from_home(str(self.capability.get('folder')))}"
+            granted = f"`{self.capability.get('calls')}` in {self.capability.get('folder')}"
             return ALREADY_USED if self.is_spent() else f"it is for another command ({granted}), and is not spent"
         mark, use = self.marker(), request.use
         try:
@@ -3195,10 +2533,6 @@ def digest(text: str) -> str:
     return blake2s(text.encode("utf-8", "backslashreplace")).hexdigest()
 
 
-def is_one(value: Any) -> bool:
-    return type(value) is int and value == 1
-
-
 def parse_time(text: Any) -> float | None:
     from datetime import datetime
 
@@ -3211,10 +2545,6 @@ def parse_time(text: Any) -> float | None:
         return None
 
 
-def format_time(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
-
-
 def create_exclusively(path: str, content: str) -> bool:
     try:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -3224,46 +2554,34 @@ def create_exclusively(path: str, content: str) -> bool:
     return True
 
 
-def tama_folder() -> str:
-    default = "~/Library/Application Support/Tama/session-control"
-    return os.environ.get("TAMA_SESSION_CONTROL_ROOT") or os.path.expanduser(default)
-
-
 def read_records(folder: str, suffix: str = RECORD_SUFFIX) -> list[Record]:
     try:
-        names = sorted(os.listdir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except OSError:
-        return [Record(folder)]
-    return [Record(f"{folder}/{name}") for name in names if name.endswith(suffix)]
+        return [Record(f"{folder}/{name}") for name in sorted(os.listdir(folder)) if name.endswith(suffix)]
+    except OSError as error:
+        return [] if isinstance(error, (FileNotFoundError, NotADirectoryError)) else [Record(folder)]
 
 
 class Authority:
     """The one keeper of a session's consent, with its records: Tama if Tama runs the session, or else the hook."""
 
     def __init__(self, session: str) -> None:
-        self.session, self.records = session, read_records(tama_folder())
-        self.is_tama = (
-            bool(os.environ.get("TAMA_AGENT_ID"))
-            or any(record.is_of(session) for record in self.records)
-            or any(record.is_of(session) for record in read_records(tama_folder(), ".session.json"))
-        )
-        if not self.is_tama:
-            self.records += read_records(state_folder())
+        self.session, self.records = session, read_records(TAMA_FOLDER)
+        self.is_tama = bool(os.environ.get("TAMA_AGENT_ID")) or any(each.is_of(session) for each in self.records)
+        self.is_tama = self.is_tama or any(each.is_of(session) for each in read_records(TAMA_FOLDER, ".session.json"))
+        self.records += [] if self.is_tama else read_records(STATE_FOLDER)
 
     def admit(self, request: Request, now: float) -> tuple[Record | None, list[str]]:
         """The record that admits one call, spent if it is for a single use; or else why none does."""
         if not self.session:
             return None, ["The payload has no session id, so no consent can count."]
         own = [record for record in self.records if record.is_of(self.session)]
-        broken = [] if own else [record for record in self.records if not record.fields and record.broken]
+        broken = [] if own else [record for record in self.records if record.broken]
         notes = []
-        for record in sorted(own, key=Record.is_single_use) + broken[:MAX_BROKEN_NAMED]:
+        for record in sorted(own, key=lambda record: record.is_single_use) + broken[:MAX_BROKEN_NAMED]:
             objection = record.objection(now) or record.spend(request)
             if not objection:
                 return record, []
-            needs_path = record.is_tamas() or record.broken or not record.private
+            needs_path = record.is_tamas or record.broken or not record.private
             notes.append(f"The {'record ' + record.path if needs_path else 'grant'} does not count: {objection}.")
         if not own and any(not (record.objection(now) or record.is_spent()) for record in self.records):
             notes.append("The only consent on record is for another session.")
@@ -3275,45 +2593,19 @@ def take_turn() -> None:
     import fcntl
 
     try:
-        os.makedirs(state_folder(), 0o700, exist_ok=True)
-        fcntl.flock(os.open(state_folder(), os.O_RDONLY | os.O_DIRECTORY), fcntl.LOCK_EX)
+        os.makedirs(STATE_FOLDER, 0o700, exist_ok=True)
+        fcntl.flock(os.open(STATE_FOLDER, os.O_RDONLY | os.O_DIRECTORY), fcntl.LOCK_EX)
     except OSError:
         pass  # A single use still has one winner, and a lasting consent needs no store.
 
 
-def log(request: Request, record: Record | None) -> bool:
-    """Append a line for a gated call. Returns whether it is on record, which changes no verdict."""
-    path = os.path.join(state_folder(), "log.jsonl")
-    entry = {
-        "time": format_time(time.time()),
-        "verdict": "pass" if record else "refuse",
-        "grant": f"{record.capability.get('lifetime')} {record.capability.get('nonce')}" if record else "",
-        **{name: getattr(request, name) for name in ("session", "program", "calls", "folder", "digest")},
-    }
-    try:
-        if os.path.isfile(path) and os.path.getsize(path) > LOG_BYTES:
-            os.replace(path, path + ".1")
-        with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600), "wb") as file:
-            file.write(json_text(entry).encode() + b"\n")
-    except OSError:
-        return False
-    return True
-
-
-# ---------------------------------------------------------------------------------------------------------------------
-# The answer. Takes the payload on stdin, runs the sections above, and gives an exit status, with a refusal in the form
-# that the runner obeys. The operator's commands and the line that he types come from hook-declarations/.
+# === The answer. Takes the payload on stdin, and gives an exit status, with a refusal that the runner obeys. ==========
 
 BLOCKED = f"{HOOK}: BLOCKED: "
 TAMAS_WAY = (
     ' He gives it in the conversation; record it as the Tama session capability {"tool":"cloud"} with the lifetime he '
     "names, which he confirms, then run the command."
 )
-EXPLANATION = f"""\
-{HOOK} runs before each shell call of a coding agent. It refuses a call that would start a cloud
-provider's command line, unless the operator's consent is on record for the session: as the Tama capability
-{{"tool":"cloud"}} or, without Tama, from `{HOOK} grant`. Help, mere mentions, Stado and every
-other tool pass. It executes nothing, and writes only its log and the marks of spent grants."""
 
 
 class Refusal:
@@ -3323,17 +2615,16 @@ class Refusal:
         self.reason, self.notice = reason, notice
 
 
-def decide(call: ShellCall, harness: str) -> Refusal | None:
+def decide(call: ShellCall | None, harness: str) -> Refusal | None:
     """The refusal of a shell call, or None to let it pass. A harness is named only by an entry of the installer's."""
-    findings = gated_calls(call)
-    if not findings:
+    if not (call and (findings := gated_calls(call))):
         return None
     if call.is_trial:
         return Refusal(explain(findings[0], call, mentions_tama=not harness))
     take_turn()
     request, authority = Request(call, findings), Authority(call.session)
     record, notes = (None, []) if request.program == HOOK else authority.admit(request, time.time())
-    is_logged = log(request, record)
+    is_logged = (log := operators_module("log")) and log.append(request, record)
     if record:
         return None
     is_shown = bool(harness) and not authority.is_tama
@@ -3344,38 +2635,25 @@ def decide(call: ShellCall, harness: str) -> Refusal | None:
 
 
 def explain(finding: Finding, call: ShellCall, mentions_tama: bool) -> str:
-    """The first line of a refusal, and where the call was found."""
-    line = BLOCKED + printable(finding.reason)
-    if mentions_tama and finding.is_certain_call:
-        line += TAMAS_WAY
+    line = BLOCKED + printable(finding.reason) + (TAMAS_WAY if mentions_tama and finding.is_certain_call else "")
     if not finding.place:
         return line
     path = finding.place.path.removeprefix(os.path.realpath(call.folder) + "/").replace(UNKNOWN, "...")
     return f"{line}\nFound in {printable(path)}, line {finding.place.line()}."
 
 
-def operators_module(name: str) -> Any:
-    """A module of hook-declarations, or None where the script was copied without that folder."""
-    sys.modules.setdefault("block_cloud_instances", sys.modules[__name__])
-    sys.path.insert(0, folder := shipped("hook-declarations"))
-    return __import__(name) if os.path.exists(os.path.join(folder, name + ".py")) else None
-
-
 def failing_closed(judge: Callable[[], Refusal | None]) -> Refusal | None:
     """What the judge returns within the deadline. Whatever goes wrong is a reason to refuse."""
 
     def time_is_up(*_: object) -> None:
-        raise Deadline(TOO_SLOW)
+        raise Deadline
 
     try:
         sys.setrecursionlimit(MAX_FRAMES)
         _signal.signal(_signal.SIGALRM, time_is_up)
         _signal.setitimer(_signal.ITIMER_REAL, MAX_SECONDS, SECONDS_FOR_CONSENT)
-        try:
-            return judge()
-        finally:
-            _signal.setitimer(_signal.ITIMER_REAL, 0)
-    except BadPayload as error:
+        return judge()
+    except BadJson as error:
         return Refusal(f"TAMA_HOOK_INFRASTRUCTURE: the hook payload {error}. {BLOCKED}there is no call to judge.")
     except Fault as error:
         cause = str(error)
@@ -3383,6 +2661,8 @@ def failing_closed(judge: Callable[[], Refusal | None]) -> Refusal | None:
         cause = f"the hook had no verdict within its limit of {MAX_SECONDS} seconds."
     except BaseException as error:
         cause = f"the hook failed: {type(error).__name__}: {error}"
+    finally:
+        _signal.setitimer(_signal.ITIMER_REAL, 0)
     reason = BLOCKED + printable(cause)
     return Refusal(reason, "" if os.environ.get("TAMA_AGENT_ID") else reason)
 
@@ -3397,44 +2677,33 @@ def write(descriptor: int, text: str) -> bool:
     return True
 
 
-def judge_payload(harness: str) -> Refusal | None:
-    payload = json_object(decode(sys.stdin.buffer.read(), "replace"))
-    # An MCP tool counts by its own name, which Gemini CLI gives apart, and Copilot CLI after its server's.
-    if isinstance(payload.get("mcp_context"), dict):
-        payload["tool_name"] = payload["mcp_context"].get("tool_name")
-    elif isinstance(payload.get("toolName"), str):
-        payload["toolName"] = payload["toolName"].rpartition("-")[2]
-    call = shell_call(payload)
-    return decide(call, harness) if call else None
-
-
 def hook(harness: str) -> int:
     """Judge the payload on stdin. Each runner reads another part of a refusal, and a pass is silent."""
-    refusal = failing_closed(lambda: judge_payload(harness))
+    refusal = failing_closed(lambda: decide(shell_call(decode(sys.stdin.buffer.read(), "replace")), harness))
     if refusal is None:
         return 0
+    import json
+
     denial = {"permissionDecision": "deny", "permissionDecisionReason": refusal.reason}
     answer: Json = {"decision": "block", "reason": refusal.reason, **denial}
     if refusal.notice and harness in ("claude-code", "gemini-cli"):
         # These show a notice only with exit status 0. Every key stays, for other runners read Claude Code's settings.
         shown = {"systemMessage": refusal.notice, "hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
-        if write(1, json_text({**answer, **shown})):
+        if write(1, json.dumps({**answer, **shown})):
             return 0
     elif refusal.notice and harness == "copilot-cli":
-        write(1, json_text({"type": "progress", "message": refusal.notice}))
-    write(1, json_text(answer))
+        write(1, json.dumps({"type": "progress", "message": refusal.notice}))
+    write(1, json.dumps(answer))
     write(2, refusal.reason)
     return 2
 
 
 def run(arguments: list[str]) -> int:
-    if not arguments and not os.isatty(0):
-        return hook(harness="")
-    if len(arguments) >= 2 and arguments[0] == "--harness" and arguments[2:] in ([], ["--project"]):
-        return hook(harness=arguments[1])
+    is_entry = len(arguments) >= 2 and arguments[0] == "--harness" and arguments[2:] in ([], ["--project"])
+    if is_entry or not (arguments or os.isatty(0)):
+        return hook(harness=arguments[1] if is_entry else "")
     if arguments == ["--explain"]:
-        write(1, EXPLANATION)
-        return 0
+        return 0 if write(1, str(__doc__)) else 2
     if commands := operators_module("commands"):
         return int(commands.run(arguments))
     write(2, f"{HOOK}: the folder hook-declarations is not beside the script")

@@ -8,9 +8,12 @@ import os
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
+from offer import from_home
+
 import block_cloud_instances as hook
 
 CALLS_IN_STATUS = 5
+ADDITIONS = os.path.join(hook.own_folder("XDG_CONFIG_HOME"), "programs.json")
 
 
 class Parser(argparse.ArgumentParser):
@@ -85,9 +88,9 @@ def explain_with_exemption(call: hook.ShellCall) -> hook.Refusal | None:
         return None
     lines = [hook.explain(findings[0], call, mentions_tama=True)]
     if all(finding.exemption and finding.program != hook.HOOK for finding in findings):
-        exemptions = dict.fromkeys((hook.from_home(each.exemption[0]), *each.exemption[1:]) for each in findings)
+        exemptions = dict.fromkeys((from_home(each.exemption[0]), *each.exemption[1:]) for each in findings)
         entries = [words[0] if len(words) == 1 else words for words in exemptions]
-        lines.append(f"If it starts no provider, exempt it in {hook.from_home(hook.operator_programs())}:")
+        lines.append(f"If it starts no provider, exempt it in {from_home(ADDITIONS)}:")
         lines.append(json.dumps({"exempt": entries}))
     return hook.Refusal("\n".join(lines))
 
@@ -150,7 +153,7 @@ def describe_additions() -> str:
         hook.Programs()
     except hook.Fault as error:
         return f"BROKEN, so every shell call is refused: {error}"
-    return hook.operator_programs() + ("" if os.path.lexists(hook.operator_programs()) else " (not there)")
+    return ADDITIONS + ("" if os.path.lexists(ADDITIONS) else " (not there)")
 
 
 def with_session_joined(arguments: list[str]) -> list[str]:
@@ -167,7 +170,7 @@ def dispatch(arguments: list[str]) -> int:
     if options.version:
         return say(f"{hook.HOOK} {hook.__version__}")
     if options.explain or not options.action:
-        return say(*(hook.EXPLANATION if options.explain else parser.format_help()).splitlines())
+        return say(*(str(hook.__doc__) if options.explain else parser.format_help()).splitlines())
     exit_status: int = options.action(options)
     return exit_status
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from files import Json
-from offer import own_command
+from offer import from_home, own_command
 from places import Place
 
 import block_cloud_instances as hook
@@ -73,7 +73,7 @@ def own_group(entries: list[Any]) -> Json:
 
 def edit_rule(folder: str) -> str:
     """Claude Code's rule for a folder: a gitignore pattern that starts with ~/ or, from the root, with //."""
-    short = hook.from_home(folder)
+    short = from_home(folder)
     pattern = short if short.startswith("~/") else "/" + folder
     return "Edit(" + re.sub(r"[\\*?[\]]", r"\\\g<0>", pattern) + "/**)"
 

@@ -10,6 +10,8 @@ import stat
 from collections.abc import Iterator
 from typing import Any
 
+from additions import parse_settings
+
 import block_cloud_instances as hook
 
 Json = dict[str, Any]
@@ -45,7 +47,7 @@ def without_comments(text: str) -> str:
 
 def read_settings(path: str, allow_comments: bool = True) -> Json:
     text = read_text(path)
-    return hook.parse_settings(without_comments(text) if allow_comments else text)
+    return parse_settings(without_comments(text) if allow_comments else text)
 
 
 def write_settings(path: str, settings: Json, new_mode: int) -> None:
@@ -66,7 +68,7 @@ def rewritten(old_text: str, settings: Json) -> str:
     indent = re.search(r'^[ \t]+(?=")', plain, re.MULTILINE)
     old_lines, lines = (
         json.dumps(value, indent=indent[0] if indent else "  ", ensure_ascii=False, allow_nan=False).split("\n")
-        for value in (hook.parse_settings(plain), settings)
+        for value in (parse_settings(plain), settings)
     )
     moved = new_line_numbers(old_lines, lines)
     line_of_token = [moved[number] for number, line in enumerate(old_lines) for _ in TOKEN.finditer(line)]

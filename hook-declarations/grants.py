@@ -14,8 +14,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import log
 from files import replace_file
-from offer import CODE_LENGTH
+from offer import CODE_LENGTH, from_home
 
 import block_cloud_instances as hook
 
@@ -43,20 +44,18 @@ def parse_entry(line: str) -> Entry:
     """A line that cannot be read is an empty entry."""
     try:
         fields = hook.json_object(line)
-    except hook.BadPayload:
+    except hook.BadJson:
         return Entry()
     return Entry(*(str(fields.get(name, "")) for name in Entry._fields))
 
 
 def read_log() -> list[Entry]:
-    paths = [os.path.join(hook.state_folder(), name) for name in ("log.jsonl.1", "log.jsonl")]
-    texts = [hook.decode(hook.read_file(path)[0], "replace") for path in paths if os.path.isfile(path)]
-    return [parse_entry(line) for text in texts for line in text.splitlines()]
+    return list(map(parse_entry, log.lines()))
 
 
 def recent_calls() -> list[Entry]:
     """The gated calls that a grant can still answer, oldest first."""
-    oldest = hook.format_time(time.time() - SESSION_SECONDS)
+    oldest = log.format_time(time.time() - SESSION_SECONDS)
     return [entry for entry in read_log() if entry.digest and entry.program != hook.HOOK and entry.time >= oldest]
 
 
@@ -95,14 +94,20 @@ def holds(record: hook.Record) -> bool:
     return not (record.objection(time.time()) or record.is_spent())
 
 
+def has_ended(record: hook.Record) -> bool:
+    """Whether a grant has expired or is spent. One that does not count for another reason stays, to be named."""
+    end = hook.parse_time(record.capability.get("expiresAt"))
+    return (end is not None and end <= time.time()) or ("nonce" in record.capability and record.is_spent())
+
+
 def grants_of(session: str) -> list[hook.Record]:
-    return [record for record in hook.read_records(hook.state_folder()) if record.is_of(session)]
+    return [record for record in hook.read_records(hook.STATE_FOLDER) if record.is_of(session)]
 
 
 @contextmanager
 def open_store() -> Iterator[None]:
     """Lock the hook's consent folder against other grants and revocations, and clear dead grants out of it."""
-    store = hook.state_folder()
+    store = hook.STATE_FOLDER
     spent = os.path.join(store, "spent")
     for folder in (store, spent):
         os.makedirs(folder, 0o700, exist_ok=True)
@@ -111,7 +116,7 @@ def open_store() -> Iterator[None]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         for record in hook.read_records(store):
             is_known = record.fields.get("schema") == hook.SCHEMA
-            if is_known and (record.lifetime_objection(time.time()) or record.is_spent()):
+            if is_known and has_ended(record):
                 os.unlink(record.path)
         # A mark outlives its grant's expiry, so even a record that comes back from a backup stays dead.
         for mark in os.scandir(spent):
@@ -139,14 +144,14 @@ def write_grant(session: str, kind: str, seconds: int, only: Entry | None) -> ho
         "nonce": os.urandom(16).hex(),
         **identity,
         "lifetime": kind,
-        "expiresAt": hook.format_time(round(time.time() + seconds)),
+        "expiresAt": log.format_time(round(time.time() + seconds)),
         "remainingUses": 1 if kind == "single-use" else None,
         "grants": [{"tool": "cloud"}],
     }
     if only:
         capability.update(commandDigest=only.digest, calls=only.calls, folder=only.folder)
     name = hook.digest(only.digest if only else session)
-    path = os.path.join(hook.state_folder(), name + hook.RECORD_SUFFIX)
+    path = os.path.join(hook.STATE_FOLDER, name + hook.RECORD_SUFFIX)
     for old in grants_of(session):
         if old.path != path and not (only and "commandDigest" in old.capability):
             os.unlink(old.path)
@@ -178,7 +183,7 @@ def revoke(given_session: str | None) -> str:
         revoked = grants_of(session)
         for record in revoked:
             os.unlink(record.path)
-    others = " Another session's grant still holds: see `status`." if hook.read_records(hook.state_folder()) else ""
+    others = " Another session's grant still holds: see `status`." if hook.read_records(hook.STATE_FOLDER) else ""
     return f"{'Revoked' if revoked else 'Nothing to revoke'}: session {session} has no consent until a grant.{others}"
 
 
@@ -186,15 +191,15 @@ def revoke_all() -> str:
     if os.environ.get("TAMA_AGENT_ID"):
         raise hook.Fault(f"Tama runs this session: {TAMA_REVOKES}")
     with open_store():
-        for record in hook.read_records(hook.state_folder()):
+        for record in hook.read_records(hook.STATE_FOLDER):
             os.unlink(record.path)
-    in_tama = any(map(holds, hook.read_records(hook.tama_folder())))
+    in_tama = any(map(holds, hook.read_records(hook.TAMA_FOLDER)))
     rest = f" Consent in Tama still holds: {TAMA_REVOKES}." if in_tama else ""
     return f"Revoked: no session has a grant until the next one.{rest}"
 
 
 def describe_call(calls: str, folder: str) -> str:
-    return f"`{calls}` in {hook.from_home(folder)}"
+    return f"`{calls}` in {from_home(folder)}"
 
 
 def describe(record: hook.Record) -> str:
@@ -202,9 +207,9 @@ def describe(record: hook.Record) -> str:
     if "commandDigest" in capability:
         allowed = f"run {describe_call(capability['calls'], capability['folder'])} once,"
     else:
-        allowed = "make any one provider call" if record.is_single_use() else "make provider calls"
+        allowed = "make any one provider call" if record.is_single_use else "make provider calls"
     end = capability.get("expiresAt") or "consent is revoked"
-    return f"session {record.fields['sessionId']} may {allowed} until {end}" + (" (Tama)" if record.is_tamas() else "")
+    return f"session {record.fields['sessionId']} may {allowed} until {end}" + (" (Tama)" if record.is_tamas else "")
 
 
 def describe_entry(entry: Entry) -> str:
@@ -218,8 +223,8 @@ def describe_entry(entry: Entry) -> str:
 
 def consents() -> list[str]:
     """Each consent that holds. A grant of the hook's own holds nothing in a session that Tama runs."""
-    of_tama = hook.read_records(hook.tama_folder())
-    copies = hook.read_records(hook.tama_folder(), ".session.json")
+    of_tama = hook.read_records(hook.TAMA_FOLDER)
+    copies = hook.read_records(hook.TAMA_FOLDER, ".session.json")
     run_by_tama = [record.fields.get("sessionId") for record in of_tama + copies]
-    own = [each for each in hook.read_records(hook.state_folder()) if each.fields.get("sessionId") not in run_by_tama]
+    own = [each for each in hook.read_records(hook.STATE_FOLDER) if each.fields.get("sessionId") not in run_by_tama]
     return [describe(record) for record in of_tama + own if holds(record)]

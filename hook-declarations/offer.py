@@ -17,6 +17,11 @@ ASK = "Ask the operator to type the line below, and wait. Then retry the same co
 LONGER = "A time such as 30m, or session, in place of once allows every provider call for that long."
 
 
+def from_home(path: str) -> str:
+    home = os.path.expanduser("~/")
+    return "~/" + path[len(home) :] if path.startswith(home) else path
+
+
 def own_command() -> list[str]:
     """The words that start this very hook from any folder, whatever PATH holds."""
     path = os.path.abspath(sys.argv[0])
@@ -40,7 +45,7 @@ def quoted(word: str) -> str:
 def typed_line(arguments: list[str], harness: str) -> str:
     """A call of this hook as one short line that is safe to show, and that a shell reads back as it was meant."""
     # Codex runs a ! line in a login shell, which may have another PATH.
-    paths = [hook.HOOK] if is_on_path() and harness != "codex" else map(hook.from_home, own_command())
+    paths = [hook.HOOK] if is_on_path() and harness != "codex" else map(from_home, own_command())
     program = ["~/" + quoted(path[2:]) if path.startswith("~/") else quoted(path) for path in paths]
     line = " ".join([*program, *map(quoted, arguments)])
     return f"command {line}" if harness == "copilot-cli" and line.startswith("/") else line  # Not a slash command.
@@ -49,7 +54,7 @@ def typed_line(arguments: list[str], harness: str) -> str:
 def with_offer(reason: str, request: hook.Request, is_logged: bool, harness: str) -> hook.Refusal:
     """A code is looked up in the log, so a refusal that is not there is named by its session."""
     subject = [request.digest[:CODE_LENGTH]] if is_logged else ["--session", request.session]
-    calls = hook.printable(f"`{request.calls}` in {hook.from_home(request.folder)}")
+    calls = hook.printable(f"`{request.calls}` in {from_home(request.folder)}")
     offer = f"To allow {calls} once:\n! {typed_line(['grant', 'once', *subject], harness)}"
     if harness:  # Gemini CLI appends the hook's name to a notice, so the line to type must not be its last.
         return hook.Refusal(f"{reason}\n{ASK}\n{LONGER} {offer}", f"The agent needs your consent. {offer}\n{LONGER}")

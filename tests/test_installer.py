@@ -187,8 +187,8 @@ def test_deny_rules_follow_the_folders(hook):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b'{\n/* mine\n"a": 1}', "not plain JSON"),
-        (b'{"a": 1,}', "not plain JSON"),
+        (b'{\n/* mine\n"a": 1}', "not JSON"),
+        (b'{"a": 1,}', "not JSON"),
         (b'{"a": 1, "a": 2}', "stands twice"),
         (b"[]", "not a JSON object"),
         (b'{"hooks": []}', '"hooks" is not an object'),

@@ -66,11 +66,14 @@ def test_archive_after_a_script_is_no_text(hook):
     "template", ['echo "$(TEXT)"', "( TEXT )", "if true; then TEXT; fi", "nohup TEXT", "eval TEXT"]
 )
 def test_nesting_limit(hook, template):
-    assert hook.refusal(nested(template, 32, "echo aws")) == ""
-    assert hook.refusal(nested(template, 32, CALL)).startswith(FIRST_LINE)
-    for levels in (33, 3000):
-        assert "limit of 32 levels" in hook.refusal(nested(template, levels, "echo aws"))
-        assert hook.refusal(nested(template, levels, "./run.sh")) == ""
+    assert hook.refusal(nested(template, 100, "echo aws")) == ""
+    assert hook.refusal(nested(template, 100, CALL)).startswith(FIRST_LINE)
+    assert "past the limit" in hook.refusal(nested(template, 1200, "echo aws"))
+
+
+@pytest.mark.parametrize("template", ['echo "$(TEXT)"', "( TEXT )", "nohup TEXT"])
+def test_nesting_that_names_no_provider(hook, template):
+    assert hook.refusal(nested(template, 1200, "./run.sh")) == ""
 
 
 def test_shells_within_shells(hook):
@@ -82,9 +85,10 @@ def test_shells_within_shells(hook):
 
 @pytest.mark.parametrize("last", [CALL, "true"])
 def test_too_many_scripts_within_scripts(hook, last):
-    for number in range(40):
-        write(hook.home / f"{number}.sh", f"sh {number + 1}.sh" if number < 39 else last)
-    assert "limit of 32 levels" in hook.refusal("sh 0.sh", cwd=hook.home)
+    for number in range(400):
+        write(hook.home / f"{number}.sh", f"sh {number + 1}.sh" if number < 399 else last)
+    assert "limit of nesting" in hook.refusal("sh 0.sh", cwd=hook.home)
+    assert bool(hook.refusal("sh 300.sh", cwd=hook.home)) == (last == CALL)
 
 
 def test_value_that_doubles(hook):

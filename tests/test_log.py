@@ -8,7 +8,9 @@ import pytest
 from consent import OTHER_CALL, code_in, grant, logged, records
 from support import CALL, FIRST_LINE, write
 
-from block_cloud_instances import LOG_BYTES
+from block_cloud_instances import operators_module
+
+LOG_BYTES = operators_module("log").MAX_BYTES
 
 
 def test_grant_status_and_log_name_the_folder_and_each_call(hook):

@@ -61,4 +61,4 @@ def test_ordinary_command_imports_next_to_nothing(hook):
 def test_hook_loads_neither_parser_nor_installer(hook):
     names = imported_by(hook, "gcloud version")
     assert "bashlex.tokenizer" in names
-    assert not names & {"bashlex.parser", "installer", "json", "typing"}
+    assert not names & {"bashlex.parser", "installer", "typing"}

@@ -1,4 +1,4 @@
-"""The shipped programs.json is sound. The hook trusts it, and checks only the operator's additions."""
+"""The shipped programs.json is sound. The hook trusts it, and has only the operator's additions checked."""
 
 import json
 import re
@@ -8,24 +8,21 @@ from support import ROOT, findings, load_cases
 
 import block_cloud_instances as hook
 
-DATA = json.loads((ROOT / "programs.json").read_text(encoding="utf-8"), object_pairs_hook=hook.unique_keys)
+additions = hook.operators_module("additions")
+DATA = json.loads((ROOT / "programs.json").read_text(encoding="utf-8"), object_pairs_hook=additions.unique_keys)
 ROW_TYPES = {
     "providers": hook.Provider,
     "launchers": hook.Launcher,
     "task_formats": hook.TaskFormat,
     "languages": hook.Language,
 }
-LISTS = (*hook.ADDABLE_LISTS, "exempt", "copiers", "folder_makers", "foreign_folders", "idle")
-PATTERNS = ("runs_text", "messages", "starters")
+LISTS = (*additions.LISTS, "exempt", "copiers", "folder_makers", "foreign_folders", "idle")
+PATTERNS = ("runs_text", "code_tokens", "messages", "starters")
 PATTERN_FIELDS = (
     *("rewrites", "statement", "meanings", "reference", "even_dry", "file_needs"),
     *("starts", "ignored", "strings", "imports"),
 )
 each_row = pytest.mark.parametrize(("section", "name"), [(each, name) for each in ROW_TYPES for name in DATA[each]])
-
-
-def fields_of(row_type):
-    return {key: value for key, value in vars(row_type).items() if not key.startswith("_")}
 
 
 def repeated(items):
@@ -34,7 +31,7 @@ def repeated(items):
 
 def test_sections():
     assert set(DATA) == {*ROW_TYPES, *LISTS, *PATTERNS, "variables"}
-    assert all(hook.is_names(DATA[name]) and not repeated(DATA[name]) for name in LISTS)
+    assert all(additions.is_names(DATA[name]) and not repeated(DATA[name]) for name in LISTS)
     assert all(isinstance(value, str) for value in DATA["variables"].values())
     assert not any(re.search(DATA[name], "") for name in PATTERNS)
 
@@ -42,9 +39,9 @@ def test_sections():
 @each_row
 def test_row(section, name):
     row, roles = DATA[section][name], hook.ROLES if section == "launchers" else ()
-    fields = {**fields_of(ROW_TYPES[section]), **dict.fromkeys(roles, "")}
+    fields = additions.fields_of(ROW_TYPES[section])
     endings = {key: [end for end in row[key] if end != ""] for key in ("include_ends", "modules") if key in row}
-    hook.check_fields({**row, **endings}, fields, name)  # What follows a name in a path may be nothing.
+    additions.check_fields({**row, **endings}, fields, name)  # What follows a name in a path may be nothing.
     assert repeated([option for role in roles for option in row.get(role, "").split()]) == []
     assert row.get("format", "package.json") in DATA["task_formats"]
     assert row.get("language", "python") in DATA["languages"]
@@ -72,7 +69,7 @@ def test_provider_has_an_owner_and_command_words(name):
 def test_format_says_only_what_a_statement_can_hold(name):
     row = DATA["task_formats"][name]
     groups = {group for pattern in row.get("meanings", ()) for group in re.compile(pattern).groupindex}
-    assert groups <= set(fields_of(hook.Statement))
+    assert groups <= set(additions.fields_of(hook.Statement))
     assert row.get("search", "here") in ("here", "nearest", "all")
     assert row.get("arguments", "") in ("", "parameters", "appended")
 
