@@ -10,9 +10,7 @@ from __future__ import annotations
 
 import _json
 import _signal  # type: ignore[import-not-found]
-import gc
 import os
-import stat
 import sys
 import time
 
@@ -99,9 +97,9 @@ def json_object(text: str, pairs_hook: Any = None) -> Json:
 def read_file(path: str, limit: int = MAX_FILE_BYTES) -> tuple[bytes, os.stat_result]:
     """The first bytes of a regular file, and its status. Never waits on a pipe or a device."""
     with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY)) as file:
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
+        if not os.path.isfile(file.fileno()):
             raise OSError("not a regular file")
+        status = os.fstat(file.fileno())
         return file.read(min(status.st_size, limit)), status
 
 
@@ -191,7 +189,8 @@ def shell_call(data: str) -> ShellCall | None:
     # An MCP tool counts by its own name, which Gemini CLI gives apart, and the others after its server's.
     context = payload["mcp_context"] if isinstance(payload.get("mcp_context"), dict) else payload
     tool = field(context, "tool_name", "toolName", "tool", "name")
-    if isinstance(tool, str) and tool.lower().rpartition("-" if "toolName" in payload else "__")[2] not in SHELL_TOOLS:
+    own_name = str(tool).lower().rpartition("__")[2]
+    if isinstance(tool, str) and (own_name.split("-")[-1] if "toolName" in payload else own_name) not in SHELL_TOOLS:
         return None
     arguments = field(payload, "tool_input", "toolArgs", "input") or payload
     if isinstance(arguments, str) and "".join(arguments[:80].split()).startswith('{"'):
@@ -199,7 +198,7 @@ def shell_call(data: str) -> ShellCall | None:
     arguments = arguments if isinstance(arguments, dict) else {"command": arguments}
     if not (command := field(arguments, *COMMAND_KEYS) or field(payload, *COMMAND_KEYS)):
         return None
-    is_program = isinstance(command, str) and str(tool).lower() == "run_process"
+    is_program = isinstance(command, str) and own_name == "run_process"
     text = shell_text([command]) if is_program else command if isinstance(command, str) else words_as_text(command)
     text += " " + words_as_text(arguments["args"]) if arguments.get("args") else ""
     folders = [field(payload, *FOLDER_KEYS), arguments is not payload and field(arguments, *FOLDER_KEYS)]
@@ -447,7 +446,6 @@ CLOSERS = {"word": "", "heredoc": "", "regex": " \t\n)", '"': '"', "'": "'", "${
 OPENERS = {"word": ("<(", ">("), "regex": ("(",), "${": ("<(",), "(": ("(",), "[": ("[",)}
 # Most words are this plain, and the tokenizer is slow. It must see the word after >& to know that the operator is over.
 PLAIN_TOKEN = r"[ \t]*(?<!&)(?<!& )([\w./:=,+%@{}\[\]-]+)(?=[ \t\n;&|)])"
-ESCAPES = str.maketrans("nr0t", "\n\n\n\t")
 SPECIAL = frozenset("\\$`'\"<>([" + UNKNOWN)
 
 
@@ -532,7 +530,7 @@ def is_assignment(word: str) -> bool:
 
 def unescape(text: str) -> str:
     """Resolve the backslash escapes of $'...' and printf that bear on where words and commands end."""
-    return re.sub(r"""\\([nr0t'"\\])""", lambda match: match[1].translate(ESCAPES), text)
+    return re.sub(r"""\\([nr0t'"\\])""", lambda match: match[1].translate(str.maketrans("nr0t", "\n\n\n\t")), text)
 
 
 class Reader:
@@ -627,8 +625,9 @@ class Reader:
     def command(self) -> Segment:
         if self.peek_past_newlines() in NO_COMMAND:
             self.fail()
-        while self.accept("!", "time", "coproc"):
-            self.accept("-p", "--")
+        while self.peek() in ("!", "time", "coproc") and not self.match(r"( -(?!p ))?", self.end)[0]:
+            self.token = None  # With any option but -p, time is a program.
+            self.accept("-p")
         segment = COMPOUNDS.get(self.peek(), Reader.simple_command)(self)
         segment.place = segment.place or self.place_at(self.start)
         while self.redirection(segment):
@@ -665,7 +664,7 @@ class Reader:
     def read_heredocs(self) -> None:
         at = self.tokens._shell_input_line_index
         for operator, raw, word in self.heredocs:
-            delimiter = re.sub(r"""\\(.)|['"]""", r"\1", raw)
+            delimiter = re.sub(r"""\\(.)|"(.*?)"|'(.*?)'|\$(?=['"])""", r"\1\2\3", raw)
             start = (r"^(?<![^\\]\\\n)" if delimiter == raw else "^") + (r"\t*" if "-" in operator else "")
             lines = self.match(rf"(?ms)(.*?)(?:{start}{re.escape(delimiter)}(?:\n|(?= *\)))|\Z)", at)
             body = re.sub(r"(?m)^\t+", "", lines[1]) if "-" in operator else lines[1]
@@ -683,7 +682,6 @@ class Reader:
         return Segment("group", self.block(closer), name=self.expect(closer))
 
     def parentheses(self) -> Segment:
-        """A subshell, or the arithmetic of (( ))."""
         if found := self.arithmetic(self.start + 1):
             self.seek(found[1])
             return Segment("command", name=":", words=[[":"], found[0]])
@@ -720,9 +718,8 @@ class Reader:
         name = name or (self.expect("function") and self.name())
         if self.accept("("):
             self.expect(")")
-        return Segment(
-            "function", [self.command() if self.peek_past_newlines() in COMPOUNDS else self.fail()], name=name
-        )
+        body = self.command() if self.peek_past_newlines() in COMPOUNDS else self.fail()
+        return Segment("function", [body], name=name)
 
     def name(self) -> str:
         return self.fail() if self.peek() in OPERATORS else self.accept(self.peek())
@@ -742,7 +739,7 @@ class Reader:
     def word(self) -> Word:
         """Consume a word. bashlex ends one at the parenthesis of an extended glob, so that is joined on again."""
         token, start, end = self.name(), self.start, self.end
-        if "{" in token and not is_assignment(token) and (braces := re.match(r"(.*?){(.*?,.*?)}(.*)", token)):
+        if "{" in token and not is_assignment(token) and (braces := re.match(r"([^{]*){([^},]*,[^}]*)}(.*)", token)):
             token = BREAK.join(braces[1] + choice + braces[3] for choice in braces[2].split(","))
         parts: Word = [token] if SPECIAL.isdisjoint(token) else self.scan("word", start, False, end)[0]
         if not (token[-1] in "@!?*+" and self.text[end] == "("):
@@ -815,7 +812,7 @@ class Reader:
         return ([expansion], end + 1) if expansion.operand and self.text[end] == ")" else None
 
     def parameter(self, at: int, quoted: bool) -> tuple[Word, int]:
-        head = self.match(r"(?a)!?(?P<name>\w+|[@*#?!-]?)(?:\[(?P<index>[\w@*]*)\])?(?P<operator>:?[-=+]|)", at)
+        head = self.match(r"(?a)(!(?=\w+\[))?(?P<name>\w+|[@*#]?)(\[(?P<index>[\w@*$]*)])?(?P<operator>:?[-=+]|)", at)
         expansion = Expansion(head["name"], quoted, index=head["index"] or "")
         expansion.operand, end = self.scan("${", head.end(), quoted and bool(head["operator"]))
         expansion.operator = head["operator"]
@@ -864,13 +861,12 @@ class Scope:
         self.findings: list[Finding] = []
         self.literals: set[str] = set()  # The arguments that scripts and tasks have used, and their defaults.
         self.last_values: Bindings = {}  # Of each variable, in whatever process.
-        self.traps: dict[tuple[str, ...], Scope] = {}
+        self.traps: list[tuple[str, Scope]] = []
         self.writes: dict[str, dict[str | File | Derived, None]] = {}
         self.sent: dict[str, set[str]] = {}  # Each local path that is copied to another machine, and its names there.
-        self.visits: dict[object, Scope] = {}  # Where each walk of a function, a script or a task ended.
         self.facts: dict[str, set[object]] = {}  # For each variable, function or path in use, what was put there since.
         self.changes: list[str] = []  # Those of them that got a new fact, in order.
-        self.known: dict[object, Any] = {}
+        self.known: dict[object, Any] = {}  # What is worked out once, and the scope in which each visit ended.
 
     def inner(self, **replaced: Any) -> Scope:
         scope = object.__new__(Scope)
@@ -913,7 +909,7 @@ class Scope:
 
     def usual(self, name: str, otherwise: str) -> list[str]:
         """What a variable is taken to hold where the call has not set it."""
-        return str(self.programs.data["variables"].get(name, otherwise)).split("|")
+        return [os.path.expanduser(each) for each in self.programs.data["variables"].get(name, otherwise).split("|")]
 
     def values(self, name: str) -> list[str]:
         """Code is not walked again for each process, so what it set in another one counts too."""
@@ -926,7 +922,7 @@ class Scope:
         values = frame[name] = unique(every) if keeps_all else capped(every, self)
         if frame is self.frames[0]:
             self.last_values[name] = values
-            if not self.place or any(each and is_plain(each) and each in self.literals for each in values):
+            if not self.place or any(each in self.literals and each.lstrip("-")[:1].isalpha() for each in values):
                 self.learn(name, (each if is_plain(each) else UNKNOWN for each in values))
         self.learn(name, essentials_of(list(values), self))
 
@@ -938,7 +934,7 @@ class Scope:
 
     def paths_of(self, word: str) -> list[str]:
         """The absolute paths that a word may name. One with an unknown head is looked up in every folder met."""
-        folders, word = self.folders, self.values("HOME")[-1] + word[1:] if word.partition("/")[0] == "~" else word
+        folders, word = (self.values("HOME"), "." + word[1:]) if word.partition("/")[0] == "~" else (self.folders, word)
         if word.startswith(UNKNOWN) and ("/" in word or not word.strip(UNKNOWN)):
             folders, word = [*folders, *self.folders_met], word.lstrip(UNKNOWN + "/")
         paths = unique(os.path.normpath(os.path.join(folder, os.path.expanduser(word))) for folder in folders)
@@ -958,19 +954,19 @@ class Scope:
         names = paths[0].split("/")
         for source, targets in self.sent.items() if REMOTE in self.folders_met else ():
             paths += [source] if names[-1] in targets or fits(names[-1], os.path.basename(source)) else []
-            paths += [os.path.join(source, *names[at:]) for at in range(1, len(names)) if os.path.isdir(source)]
+            paths += [os.path.join(source, *names[at:]) for at in range(1, len(names)) if not os.path.isfile(source)]
         for path in paths:
             self.use(path)
         globs = [self.widened(path) for path in paths if not path.startswith("/dev/")]
         on_disk = [self.known.setdefault((File, glob), File(glob)) for glob in globs]
         return [*on_disk, *(piece for path in paths for piece in self.writes.get(path, ()))]
 
-    def sources(self, word: str) -> list[Place]:
+    def sources(self, word: str, limit: int = MAX_SCRIPTS) -> list[Place]:
         """The texts that a file may hold. A glob over a whole suite gives the first, and those that name a provider."""
         content, path = self.content_of(word), self.paths_of(word)[0]
         path = "" if word == "-" or path.startswith("/dev/") else path
         found = self.once((Place, path, *content), lambda: sources_of(content, path))
-        return found if len(found) <= MAX_SCRIPTS else found[:1] + [s for s in found if self.programs.named_in(s.text)]
+        return found[:1] + [each for each in found[1:] if len(found) <= limit or self.programs.named_in(each.text)]
 
     def write_to(self, word: str, output: Output) -> None:
         """One unknown name looks like any other, so it is taken for a file that is run only if it gets a script."""
@@ -1059,6 +1055,7 @@ def folders_above(folder: str) -> list[str]:
 # === What is worth walking. Values and calls multiply: `capped` and `visit` keep those that may lead somewhere. =======
 
 PART_BREAKS = str.maketrans(dict.fromkeys(BREAK + ";&|()[],=:'\"`", " "))
+NAME = r"(?!.*\.\w+$)(\.*/|@|\d*-?)[a-z][\w./:-]*"  # Of a task, a folder or a program, unlike a flag or a data file.
 is_plain = frozenset(WORD_BYTES.decode() + WORD_BYTES.decode().upper() + ":.-/=").issuperset
 
 
@@ -1124,15 +1121,15 @@ def combinations(choices: list[list[Any]], unknown: Any) -> list[Any]:
     return [[*vague[:at], pick, *vague[at + 1 :]] for at, choice in enumerate(choices) if choice[1:] for pick in choice]
 
 
+def may_choose(words: list[str], scope: Scope) -> bool:
+    are_names = all(word in scope.typed_words or re.fullmatch(NAME, word) for word in words)
+    return are_names or bool(essentials(BREAK.join(["", *words]), scope))
+
+
 def variants_of(choices: list[list[list[str]]], scope: Scope) -> list[list[list[str]]]:
-    """The lists of fields that a command may have. Where they are many, only plain names and essentials vary."""
-
-    def counts(fields: list[str]) -> object:
-        is_name = is_plain(text := "".join(fields)) and "." not in text.rpartition("/")[2]  # Of a task or a folder.
-        return is_name or essentials(BREAK.join(["", *fields]), scope)
-
+    """The lists of fields that a command may have. Where they are many, only names and essentials vary."""
     if math.prod(map(len, choices)) > MAX_VALUES:
-        choices = [[choice[0], *filter(counts, choice[1:])] for choice in choices]
+        choices = [[first, *(each for each in rest if may_choose(each, scope))] for first, *rest in choices]
     return combinations(choices, [ANY_WORDS])
 
 
@@ -1148,10 +1145,10 @@ def visit(code: object, source: Place | None, words: list[str], scope: Scope, st
         return
     arguments, is_recursive = BREAK.join(words) if is_new(code, words, scope) else ANY_WORDS, code in scope.callers
     setting = (scope.dry_format, scope.task_variables, *scope.folders, *sorted({*essentials_of(scope.input, scope)}))
-    is_endless = is_recursive and (code, arguments, setting) not in scope.visits  # Each round may have a new setting.
-    done = scope.visits.get(key := (code, arguments, None if is_endless else setting))
+    is_endless = is_recursive and (code, arguments, setting) not in scope.known  # Each round may have a new setting.
+    done = scope.known.get(key := (code, arguments, None if is_endless else setting))
     if not done or (done.is_outdated(done.start) and not is_recursive):
-        done = scope.visits[key] = scope.inner(callers=(*scope.callers, code), arguments=[arguments], output=[])
+        done = scope.known[key] = scope.inner(callers=(*scope.callers, code), arguments=[arguments], output=[])
         done.used, done.start = set(), len(scope.changes)
         if source and source.path:
             done.place, done.entry = source, scope.entry or [source.path, *(w for w in words[:1] if UNKNOWN not in w)]
@@ -1167,8 +1164,9 @@ def is_new(code: object, words: list[str], scope: Scope) -> bool:
     text, is_exact = BREAK.join(words), scope.is_exact() and code not in scope.callers
     lists, seen = scope.known.setdefault((visit, code), (set(), set()))
     if text not in lists and len(lists) >= (FREE_CHOICES if scope.is_exact() else 1):
+        leading = words[: LEADING_WORDS if len(lists) < MAX_VALUES else 1]
         found = essentials(text, scope) | scope.typed_words.intersection(words)
-        found.update(word for word in words[:1] if is_exact and is_plain(word) and word[:1].isalpha())
+        found.update(word for word in leading if is_exact and re.fullmatch(NAME, word))
         found.update(word for word in words if is_exact and word.partition(" ")[0] in scope.functions)
         if seen >= found:
             return False
@@ -1191,16 +1189,16 @@ def walk_call(call: ShellCall, programs: Programs) -> list[Finding]:
     scope.folders_met[next((each for each in folders_above(folder) if os.path.exists(f"{each}/.git")), folder)] = None
     try:
         import_for_walking()
-        guard_folders([folder], scope)
         walk_text(call.command, scope.inner())
-        for (text, *_), trap_scope in list(scope.traps.items()):  # A trap sees what was set after it.
+        for text, trap_scope in scope.traps:  # A trap sees what was set after it.
             walk_text(text, trap_scope)
     except ModuleNotFoundError:
         gate_past_limit(call.command, "bashlex is not installed for this Python", scope, is_unsearched=False)
-    except RecursionError:  # Within a file, what lies further down may name anything.
-        gate_past_limit(call.command, "it is past the limit of nesting", scope, is_unsearched=bool(scope.visits))
+    except RecursionError:  # Once the command is parsed, what is not walked yet may open anything.
+        gate_past_limit(call.command, "it is past the limit of nesting", scope, is_unsearched=bool(scope.known))
     except Deadline:
         gate_past_limit(call.command, f"it is past the limit of {MAX_SECONDS} seconds", scope, is_unsearched=True)
+    guard_folders([folder], scope)
     return scope.findings
 
 
@@ -1327,14 +1325,16 @@ def walk_command(command: Segment, scope: Scope) -> None:
         return
     scope.feeds_shell = first in ("eval", "sh", "bash", "zsh", "ssh")
     choices = [fields_of(word, scope) for word in command.words]
-    for word, array in command.assignments:
-        walk_assignment(word, array, first, scope)
+    names = [walk_assignment(word, array, first, scope) for word, array in command.assignments]
     if not command.words:
         scope.output += [] if command.assignments else scope.input  # $(< file) prints the file.
     elif len(variants := variants_of(choices, scope)) == 1:
         invoke(words_of(command, variants[0], scope), scope)
     else:
         scope.join([invoke(words_of(command, variant, scope), scope.inner()) for variant in variants])
+    for name in names if first not in ("", *DECLARATIONS) else ():  # They held for this command alone.
+        scope.assign(name, scope.usual(name, ""))
+        scope.learn(name, [""])
 
 
 def invoke(words: list[str], scope: Scope) -> Scope:
@@ -1455,7 +1455,7 @@ def shifted(values: list[str], count: str, scope: Scope) -> list[str]:
     return capped([BREAK.join(words[at:]) for words in lists for at in range(len(words), -1, -1)], scope)
 
 
-def walk_assignment(word: Word, array: list[Word] | None, program: str, scope: Scope) -> None:
+def walk_assignment(word: Word, array: list[Word] | None, program: str, scope: Scope) -> str:
     texts = [value.replace(BREAK, " ") for value in values_of(word, scope)]
     target, values = texts[0].partition("=")[0], [text.partition("=")[2] for text in texts]
     name, _, key = target.rstrip("+]").partition("[")
@@ -1467,10 +1467,10 @@ def walk_assignment(word: Word, array: list[Word] | None, program: str, scope: S
         values = concatenations([[old + BREAK if old and array else old for old in scope.values(name)], values])
     if program in LOCAL_DECLARATIONS:
         scope.frames[-1].setdefault(name, [])
-    elif program not in ("", *DECLARATIONS):  # It may choose what this command does, and is gone afterwards.
-        scope.learn(name, (each for each in values if is_plain(each)))
-        values = values if scope.place else scope.usual(name, "") + values
+    elif program:  # What is handed on to other processes may choose what they do.
+        scope.learn(name, (each for each in values if re.fullmatch(NAME, each)))
     scope.assign(name, values + any_part([key, *values], scope) if key or "]=" in values[0] else values)
+    return name
 
 
 # === Programs. Takes a command's words, and hands them to the gate, a builtin, a script or a launcher. ================
@@ -1539,7 +1539,6 @@ class Tool:
         self.name, self.arguments, self.operands, self.scope = name, arguments, operands_of(arguments), scope
 
     def is_in(self, section: str) -> bool:
-        """Whether a list of programs.json holds it, by its name or with its subcommand."""
         return not {self.name, " ".join([self.name, *self.arguments[:1]])}.isdisjoint(self.scope.programs.data[section])
 
     def other(self) -> Output:
@@ -1602,7 +1601,8 @@ class Tool:
         variable = "".join(self.arguments[1:2]) if self.arguments[:1] == ["-v"] else ""
         template, *values = [word for word in self.arguments[2 if variable else 0 :] if word != "--"] or [""]
         *heads, tail = re.split(r"%[-+ #.\d]*[a-zA-Z]", unescape(template).replace("%%", BREAK))
-        values = [shell_text([value]) if "%q" in template else unescape(value) for value in values]
+        is_quoted = "%q" in template and "%s" not in template
+        values = [shell_text([each]) if is_quoted else unescape(each) if "%b" in template else each for each in values]
         rounds = [values[at : at + len(heads)] for at in range(0, len(values), len(heads))] if heads else []
         text = "".join("".join(map(str.__add__, heads, each + [""] * len(heads))) + tail for each in rounds or [[]])
         self.scope.assign(variable, [text] if variable else [])
@@ -1688,14 +1688,14 @@ def read_option(words: list[str], at: int, roles: dict[str, str], options: Bindi
     name, equals, value = (word, "", "") if word in roles else word.partition("=")
     letters = [(word[0] + letter, word[after:]) for after, letter in enumerate(word[1:], 2) if letter.isalpha()]
     for option, rest in [(name, value)] if name in roles or word.startswith("--") else letters:
-        role = roles.get(option, "switch" if equals else "unknown")
+        role = roles.get(option, "switch" if equals and word[1] == "-" else "unknown")
         if role in ("value", "inert", "lookup", "dry") and (decisive == "unknown" or (equals and role != "value")):
             continue  # The letter may be part of an unknown option's value, or a value may undo the option.
         if role in VALUED:
             options[role] = [*options.get(role, ()), rest if rest or equals else "".join(words[at + 1 : at + 2])]
             return decisive if decisive == "unknown" else role, at + (1 if rest or equals else 2)
         options.setdefault(role, [])
-        decisive = role if role in ("inert", "unknown", "command") and decisive == "switch" else decisive
+        decisive = role if role == "command" or (role in ("inert", "unknown") and decisive == "switch") else decisive
     return decisive, at + 1
 
 
@@ -1770,7 +1770,7 @@ class Launch:
         walk_text(f"{self.row.name} {self.last('split')} {shell_text(self.words)}", self.scope)
 
     def as_trap(self) -> None:
-        self.scope.traps[(self.words[0], *self.scope.folders)] = self.scope.inner()
+        self.scope.traps.append((self.words[0], self.scope.inner()))
 
     def as_script(self) -> None:
         scope, is_sourced, (first, *rest) = self.scope, self.row.same_shell, self.words or [""]
@@ -1903,7 +1903,7 @@ class Outline:
     def __init__(self, format: TaskFormat, given: Bindings, scope: Scope) -> None:
         self.format, self.given, self.scope = format, given, scope
         self.reference = format.reference.replace("ROUND", ROUND).replace("CURLY", CURLY)
-        self.included: set[Place] = set()
+        self.including: list[Place] = []
         self.tasks: dict[str, list[Statement]] = {}
         self.patterns: list[str] = []  # Those of their names that have a wildcard.
         self.aliases: dict[str, str] = {}  # A namespace, or "" for the file itself, is an alias of its default task.
@@ -1922,31 +1922,33 @@ class Outline:
                 scope.folders = [path if os.path.isdir(path) else os.path.dirname(path)]
             self.include([path], scope.folders[0])
         for above in [] if "file" in options else [folder] if search == "here" else folders_above(folder):
-            if search == "all" or not self.included:
-                scope.folders = [above]
-                self.include([os.path.join(above, name) for name in self.format.files], above)
+            paths, scope.folders = [os.path.join(above, name) for name in self.format.files], [above]
+            self.include(paths, above)
+            if search == "nearest" and (self.tasks or any(map(os.path.exists, paths))):
+                break
 
     def include(self, paths: Iterable[str], folder: str, namespace: str = "") -> None:
         """Add files, whose tasks run in the given folder. A folder stands for the files of the format in it."""
-        read = self.statements if self.format.meanings else self.package_statements
+        read, once = self.statements if self.format.meanings else self.package_statements, self.scope.once
         for path in paths:
             if os.path.isdir(path) and self.format.file_needs:
                 self.add(self.file_statements(path), folder, namespace)
             elif os.path.isdir(path):
                 self.include([f"{path}/{name}" for name in self.format.files], folder, namespace)
-            for source in self.scope.sources(path):
-                if source not in self.included and not self.scope.is_exempt(source.path, []):
-                    self.included.add(source)
-                    statements = partial(list[Statement], read(source))
-                    self.add(self.scope.once((source, folder, namespace), statements), folder, namespace)
+            for source in self.scope.sources(path, limit=sys.maxsize):
+                if source not in self.including and not self.scope.is_exempt(source.path, []):
+                    self.including.append(source)
+                    self.add(once((source, folder, namespace), partial(list, read(source))), folder, namespace)
+                    self.including.pop()
 
     def statements(self, source: Place) -> Iterator[Statement]:
-        meanings = [re.compile(pattern, re.DOTALL) for pattern in self.format.meanings]
+        meanings, place = [re.compile(pattern, re.DOTALL) for pattern in self.format.meanings], Place("", "")
         keys: list[tuple[int, str]] = []  # The keys that are open, each with its column.
         for match in re.finditer("|".join(self.format.statement).replace("STRING", STRING), source.text, re.MULTILINE):
             for text, at in keyed_strings(match, keys) if match.lastgroup else [(match[0], match.start())]:
+                place = Place(source.path, "", place.first_line + source.text.count("\n", place.offset, at), at)
                 if meaning := next(filter(None, (pattern.match(text) for pattern in meanings)), None):
-                    yield Statement(source.moved(at), **meaning.groupdict(""))
+                    yield Statement(place, **meaning.groupdict(""))
 
     def package_statements(self, source: Place) -> Iterator[Statement]:
         """The scripts of a package.json, each of which needs its pre and post script."""
@@ -1987,7 +1989,7 @@ class Outline:
         for word in self.words(statement.include):
             bases = [""] if word[0] == UNKNOWN else [statement.home, os.path.dirname(statement.place.path)]
             paths = [os.path.join(base, word + end) for base in bases for end in self.format.include_ends or [""]]
-            self.include(paths, statement.home, namespace)
+            self.include(unique(paths), statement.home, namespace)
 
     def declare(self, header: Statement) -> list[str]:
         """Returns the names of the header's tasks. One of a folder further up yields to a nearer one of its name."""
@@ -2041,7 +2043,7 @@ class Outline:
         if known := self.given.get(name) or bound.get(name) or self.filled.get(name):
             return known
         uses, tail, scope = self.task_uses, "", self.scope
-        chosen = scope.typed_words | scope.literals.intersection(scope.frame_of(name).get(name, ()))
+        chosen = scope.typed_words.union(each for each in scope.frame_of(name).get(name, ()) if is_plain(each))
         values = [each for each in outer if each in chosen or essentials(each, scope)]
         built_in = [value for text in self.format.variables.get(name, ()) for value in self.fill(text, bound)]
         for definition in self.definitions.get(name, ()):
@@ -2055,7 +2057,7 @@ class Outline:
     def shortened(self, value: str) -> str:
         """Of a long list of files, one with each suffix stands for the rest. Scripts and bare names all stay."""
         is_list = len(value) > MAX_LIST_BYTES and "\n" not in value and not self.scope.programs.named_in(value)
-        kinds = {os.path.splitext(word)[1].replace(".sh", "") or word: word for word in value.split() if is_list}
+        kinds = {re.sub(r".*\.(?!(sh|py|js|ts)$)", "", word): word for word in (value.split() if is_list else ())}
         return " ".join(kinds.values()) or value
 
     def define(self, definition: Statement, bound: Bindings) -> list[str]:
@@ -2080,7 +2082,7 @@ class Outline:
             return [replaced(value, *(self.fill(each, bound)[0] for each in edit)) for value in values]
         if function == "shell":
             return self.substitute(self.fill(rest, bound))
-        arguments = re.findall(rf",((?:{ROUND}|[^,])*)", "," + rest)
+        arguments = re.findall(rf",((?:{ROUND}|{CURLY}|[^,])*)", "," + rest)
         if function == "foreach" and arguments[2:]:
             words = unique(" ".join(self.fill(arguments[1], bound)).split()) or [UNKNOWN]
             return [" ".join(self.fill(",".join(arguments[2:]), {**bound, arguments[0].strip(): words}))]
@@ -2108,7 +2110,6 @@ def replaced(text: str, old: str = "", new: str = "") -> str:
 # === Tasks. Takes a goal, and walks the lines of the tasks that it reaches. No runner is ever asked. ==================
 
 PARAMETER = rf"([+*]?)\$?([\w-]+)(?: *= *({STRING}|`[^`]*`|[\w-]*\(.*?\)+|\S+))?"  # Takes all; name; default.
-CHOOSING = r"[a-z\d][\w ./:-]*|"  # A value that may choose a task, a file or a program, unlike a list of flags.
 
 
 def outline_of(launch: Launch, given: Bindings, folder: str) -> Outline:
@@ -2145,7 +2146,7 @@ def walk_goal(outline: Outline, call: list[str], inherited: Bindings, scope: Sco
     goal, *arguments = [":".join(call[:2]), *call[2:]] if is_in_module else call
     namespace = outline.tasks[needed_by][0].prefix if needed_by else ""
     pairs = [(name, value) for name, values in (outline.given | inherited).items() for value in values]
-    variables = tuple(pair for pair in pairs if re.fullmatch(CHOOSING, pair[1]) or essentials(pair[1], scope))
+    variables = tuple(pair for pair in pairs if may_choose(pair[1].split(), scope))
     for name in outline.names_of(namespace + goal) or (outline.names_of(goal.lstrip(":")) if namespace else []):
         statements, words = outline.tasks[name], [goal if name in outline.patterns else name, *arguments]
         key, is_cycle = (name, *words, variables), name == needed_by and name in outline.patterns
@@ -2172,8 +2173,8 @@ class Task:
             values = unique(self.own.get(each.name, []) + self.outline.define(each, self.bound))
             self.own[each.name] = self.bound[each.name] = values
         scope.export(self.own)
+        passed = {} if self.format.arguments == "parameters" else self.own
         for need in self.needs(stem) + ([rest] if rest else []):
-            passed = {} if self.format.arguments == "parameters" else self.own
             walk_goal(self.outline, need, passed, scope.inner(entry=self.entry), self.name)
         # A script gets the task's variables as the shell's, so it need not be walked for each task.
         self.walk_lines(arguments, scope.inner(arguments=[BREAK.join(arguments)], task_variables=()))
@@ -2371,8 +2372,7 @@ class Finding:
 
 def gate(name: str, arguments: list[str], scope: Scope) -> bool:
     """Note the call if it is gated. Returns whether the name settles it: a provider, this hook, or an exempt one."""
-    provider = scope.programs.gated.get(name)
-    if not provider:
+    if not (provider := scope.programs.gated.get(name)):
         return name in scope.programs.data["exempt"]
     is_hook, at = provider.name == HOOK, command_word_at(provider, arguments)
     if at is None and (is_hook or name in provider.shared_names):
@@ -2578,8 +2578,7 @@ class Authority:
         broken = [] if own else [record for record in self.records if record.broken]
         notes = []
         for record in sorted(own, key=lambda record: record.is_single_use) + broken[:MAX_BROKEN_NAMED]:
-            objection = record.objection(now) or record.spend(request)
-            if not objection:
+            if not (objection := record.objection(now) or record.spend(request)):
                 return record, []
             needs_path = record.is_tamas or record.broken or not record.private
             notes.append(f"The {'record ' + record.path if needs_path else 'grant'} does not count: {objection}.")
@@ -2646,7 +2645,7 @@ def failing_closed(judge: Callable[[], Refusal | None]) -> Refusal | None:
     """What the judge returns within the deadline. Whatever goes wrong is a reason to refuse."""
 
     def time_is_up(*_: object) -> None:
-        raise Deadline
+        raise Deadline(f"the hook had no verdict within its limit of {MAX_SECONDS} seconds.")
 
     try:
         sys.setrecursionlimit(MAX_FRAMES)
@@ -2655,20 +2654,15 @@ def failing_closed(judge: Callable[[], Refusal | None]) -> Refusal | None:
         return judge()
     except BadJson as error:
         return Refusal(f"TAMA_HOOK_INFRASTRUCTURE: the hook payload {error}. {BLOCKED}there is no call to judge.")
-    except Fault as error:
-        cause = str(error)
-    except Deadline:
-        cause = f"the hook had no verdict within its limit of {MAX_SECONDS} seconds."
     except BaseException as error:
-        cause = f"the hook failed: {type(error).__name__}: {error}"
+        kind = "" if isinstance(error, (Fault, Deadline)) else f"the hook failed: {type(error).__name__}: "
+        reason = BLOCKED + printable(f"{kind}{error}")
+        return Refusal(reason, "" if os.environ.get("TAMA_AGENT_ID") else reason)
     finally:
         _signal.setitimer(_signal.ITIMER_REAL, 0)
-    reason = BLOCKED + printable(cause)
-    return Refusal(reason, "" if os.environ.get("TAMA_AGENT_ID") else reason)
 
 
 def write(descriptor: int, text: str) -> bool:
-    """Write a line, and return whether that worked."""
     try:
         with open(descriptor, "w", encoding="utf-8", errors="replace", closefd=False) as stream:
             stream.write(text + "\n")
@@ -2711,8 +2705,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    """The process is short, so it collects no garbage and skips a shutdown that costs more than a verdict."""
-    gc.disable()
+    """The process is short, so it skips a shutdown that costs more than a verdict."""
     os._exit(run(sys.argv[1:]))
 
 

@@ -97,7 +97,8 @@ def holds(record: hook.Record) -> bool:
 def has_ended(record: hook.Record) -> bool:
     """Whether a grant has expired or is spent. One that does not count for another reason stays, to be named."""
     end = hook.parse_time(record.capability.get("expiresAt"))
-    return (end is not None and end <= time.time()) or ("nonce" in record.capability and record.is_spent())
+    has_nonce = isinstance(record.capability.get("nonce"), str)
+    return (end is not None and end <= time.time()) or (has_nonce and record.is_spent())
 
 
 def grants_of(session: str) -> list[hook.Record]:

@@ -119,3 +119,11 @@ def test_mistaken_entry_is_named(hook, entry):
     hook.add_programs({"exempt": [entry]})
     reason = hook.refusal("ls")
     assert str(hook.additions) in reason and "exempt" in reason.rpartition("programs.json")[2]
+
+
+def test_exempt_package_does_not_fall_through_to_its_parent(hook):
+    write(hook.home / "package.json", f'{{"scripts": {{"deploy": "{CALL}"}}}}')
+    inner = write(hook.home / "web/package.json", f'{{"scripts": {{"deploy": "{CALL}"}}}}')
+    hook.add_programs({"exempt": [str(inner)]})
+    assert hook.refusal("npm run deploy", cwd=inner.parent) == ""
+    assert hook.refusal("npm run deploy", cwd=hook.home)

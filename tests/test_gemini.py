@@ -1,15 +1,16 @@
 """What only Gemini CLI has: comments in its settings, and the hook's extension."""
 
 import json
-import runpy
 
 import pytest
 from consent import EXTENSION, SETTINGS, WORKS, install_first_format, status_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT, write
+from support import write
 
-FILES = runpy.run_path(str(ROOT / "hook-declarations/files.py"))
+from block_cloud_instances import operators_module
+
+FILES = vars(operators_module("files"))
 COMMENTED = """\
 // My settings.
 {

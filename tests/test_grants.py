@@ -152,3 +152,10 @@ def test_consent_never_lets_the_agent_consent(hook):
             assert bool(hook.refusal(case.command)) == (case.verdict == "refuse"), case.name
     assert hook.refusal("ls", cwd=hook.state)
     assert hook.refusal() == ""
+
+
+def test_revoke_beside_a_single_use_with_no_nonce(hook):
+    record = hook.record(lifetime="single-use", nonce=None).read_text()
+    write(hook.state / "odd.override.json", record, 0o600)
+    hook.says("revoke", "--all")
+    assert not list(hook.state.glob("*.override.json"))

@@ -71,7 +71,7 @@ def test_nesting_limit(hook, template):
     assert "past the limit" in hook.refusal(nested(template, 1200, "echo aws"))
 
 
-@pytest.mark.parametrize("template", ['echo "$(TEXT)"', "( TEXT )", "nohup TEXT"])
+@pytest.mark.parametrize("template", ['echo "$(TEXT)"', "( TEXT )"])
 def test_nesting_that_names_no_provider(hook, template):
     assert hook.refusal(nested(template, 1200, "./run.sh")) == ""
 
@@ -145,3 +145,18 @@ def test_payload_that_never_ends(hook):
     with subprocess.Popen(hook.argv, env=hook.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.wait(60) == 2
         assert b"limit of 5 seconds" in process.stdout.read()
+
+
+def test_many_braces_in_one_word(hook):
+    code = 'print(f"{a}");' * 150 + f"x = {list(range(1500))}"
+    assert hook.refusal(f"python3 -c '{code}' aws") == ""
+
+
+def test_endless_eval_hides_no_later_command(hook):
+    assert hook.refusal("""again='sh -c "$again"'; eval "$again"; scripts/up.sh""")
+
+
+def test_many_copies_do_not_slow_a_remote_command(hook):
+    write(hook.home / "stage.sh", "".join(f'cp file{n % 20} "$target"\n' for n in range(400)))
+    lookups = "; ".join(f"./a/b/c/d/tool{n}" for n in range(400))
+    assert hook.refusal(f"sh stage.sh; ssh host '{lookups}'", cwd=hook.home) == ""

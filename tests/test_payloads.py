@@ -146,3 +146,7 @@ def test_information(hook):
 def test_descriptors_of_the_hook_are_not_those_of_the_call(hook, template):
     with write(hook.home / "harness.log", CALL).open() as log:
         assert hook.refusal(template.format(log.fileno()), pass_fds=[log.fileno()]) == ""
+
+
+def test_mcp_shell_under_the_other_key(hook):
+    assert hook.answer({"toolName": "mcp__shell__run_command", "toolArgs": {"command": CALL}})

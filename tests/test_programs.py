@@ -44,6 +44,12 @@ def test_without_bashlex_text_is_judged_by_what_it_names(copied):
     copied.argv.insert(1, "-S")
     assert "bashlex is not installed" in copied.refusal("echo gcloud")
     assert copied.refusal("./run.sh") == ""
+    assert "operator's own" in copied.refusal("rm -f *.json", cwd=copied.state)
+
+
+def test_copied_script_takes_additions(copied):
+    copied.add_programs({"providers": {"gsutil": {"provider": "Google Cloud"}}, "launchers": {"podman wrap": {}}})
+    assert "`gsutil` operates" in copied.refusal("podman wrap gsutil ls")
 
 
 @pytest.mark.parametrize(("content", "cause"), [(None, "No such file"), ("{}", "no provider"), ("{", "line 1")])

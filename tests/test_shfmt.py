@@ -18,6 +18,8 @@ NOT_CALLS = {*hook.DECLARATIONS, "let", "nameref", "time", "[[", ":"}
 SHFMT_MISREADS = ("a negated subshell", "single quotes protect nothing in a quoted default")
 # The reader takes a coprocess's name for a program, so only the rule for calls written out sees these.
 READER_MISREADS = ("a named coprocess", "a coprocess with a name")
+# Here the reader follows sh, to which time is a program.
+NOT_BASH = ("time with an option of the program's",)
 
 
 def nodes(tree):
@@ -82,7 +84,7 @@ def differences(commands):
 
 
 def test_cases():
-    cases = [case for case in load_cases() if not case.name.endswith(SHFMT_MISREADS + READER_MISREADS)]
+    cases = [case for case in load_cases() if not case.name.endswith(SHFMT_MISREADS + READER_MISREADS + NOT_BASH)]
     assert differences([case.command for case in cases]) == []
 
 

@@ -126,3 +126,30 @@ def test_cycles_and_broken_lines_hide_nothing(hook, runner, name, text):
     assert hook.refusal(f"{runner} up", cwd=hook.home) == ""
     write(hook.home / name, text.replace("CALL", CALL))
     assert hook.refusal(f"{runner} up", cwd=hook.home).startswith(FIRST_LINE)
+
+
+def test_large_makefile_keeps_each_plain_value(hook):
+    write(hook.home / "prod.sh", CALL)
+    write(hook.home / "Makefile", "# A comment.\n" * 3000 + "all: do-a do-b do-prod\ndo-%:\n\tsh ./$*.sh\n")
+    assert hook.refusal("make", cwd=hook.home).startswith(FIRST_LINE)
+
+
+def test_every_included_file_is_read(hook):
+    for number in range(40):
+        write(hook.home / f"mk/{number}.mk", f"job{number}:\n\tsh up.sh\n")
+    write(hook.home / "up.sh", CALL)
+    write(hook.home / "Makefile", "include mk/*.mk\n")
+    assert hook.refusal("make job9", cwd=hook.home).startswith(FIRST_LINE)
+
+
+def test_program_in_a_long_list_of_files(hook):
+    write(hook.home / "jobs/up.py", f'import os\nos.system("{CALL}")\n')
+    names = " ".join(["jobs/up.py", *(f"jobs/a-harmless-job-{number}.py" for number in range(100))])
+    write(hook.home / "Makefile", f"JOBS = {names}\nall:\n\tfor job in $(JOBS); do python3 $$job; done\n")
+    assert hook.refusal("make", cwd=hook.home).startswith(FIRST_LINE)
+
+
+@pytest.mark.parametrize("value", ['"CALL --format={x"', "`CALL | cut -d'{' -f1`"])
+def test_lone_brace_in_a_value_of_just(hook, value):
+    write(hook.home / "justfile", f"line := {value.replace('CALL', CALL)}\nup:\n    {{{{line}}}}\n")
+    assert hook.refusal("just up", cwd=hook.home).startswith(FIRST_LINE)
