@@ -51,7 +51,7 @@ MAX_SECONDS, SECONDS_FOR_CONSENT = 5, 2  # Together, less than the harnesses wai
 FREE_CHOICES = 3  # Values of a variable, or lists of arguments for some code, that count whatever they hold.
 LIBRARY_BYTES = 32 * 1024  # In a larger script only one does, or each function would be walked dozens of times.
 MAX_VALUES = 16  # That a variable keeps whole, and that are tried in every combination in a word or a command.
-MAX_SCRIPTS = 32  # That one glob matches and that are all walked.
+MAX_SCRIPTS, SUITE_DEPTH = 32, 6  # That one glob matches and that are all walked. See `Scope.sources` for more.
 MAX_GLOB_DEPTH = 4  # Of the folders that find and ** cross. A search of all depths can take a minute.
 MAX_LIST_BYTES = 2048  # Of a list of files that a task file's variable keeps whole.
 MAX_BRACKETS = 6  # Within a reference of a task file. Outside those, the rest is read as shell.
@@ -445,7 +445,7 @@ QUOTES = ("$'", '$"', "'", '"')
 CLOSERS = {"word": "", "heredoc": "", "regex": " \t\n)", '"': '"', "'": "'", "${": "}", "(": ")", "[": "]"}
 OPENERS = {"word": ("<(", ">("), "regex": ("(",), "${": ("<(",), "(": ("(",), "[": ("[",)}
 # Most words are this plain, and the tokenizer is slow. It must see the word after >& to know that the operator is over.
-PLAIN_TOKEN = r"[ \t]*(?<!&)(?<!& )([\w./:=,+%@{}\[\]-]+)(?=[ \t\n;&|)])"
+PLAIN_TOKEN = r"[ \t]*(?<!&)(?<!& )((?:[\w./:=,+%@{}\[\]-]|\$\w)+(?=[ \t\n;&|)])|\n)"
 SPECIAL = frozenset("\\$`'\"<>([" + UNKNOWN)
 
 
@@ -559,8 +559,8 @@ class Reader:
             token = self.tokens.token()
             self.token = "" if token.value is None else str(token.value)
             self.start, self.end = (token.lexpos, token.endlexpos) if self.token else (len(self.text) - 1,) * 2
-            if self.token == "\n" and self.heredocs:
-                self.read_heredocs()
+        if self.token == "\n" and self.heredocs:
+            self.read_heredocs()
         return self.token
 
     def accept(self, *tokens: str) -> str:
@@ -935,9 +935,9 @@ class Scope:
     def paths_of(self, word: str) -> list[str]:
         """The absolute paths that a word may name. One with an unknown head is looked up in every folder met."""
         folders, word = (self.values("HOME"), "." + word[1:]) if word.partition("/")[0] == "~" else (self.folders, word)
-        if word.startswith(UNKNOWN) and ("/" in word or not word.strip(UNKNOWN)):
+        if (word := os.path.expanduser(word)).startswith(UNKNOWN) and ("/" in word or not word.strip(UNKNOWN)):
             folders, word = [*folders, *self.folders_met], word.lstrip(UNKNOWN + "/")
-        paths = unique(os.path.normpath(os.path.join(folder, os.path.expanduser(word))) for folder in folders)
+        paths = unique(os.path.normpath(os.path.join(folder, word)) for folder in folders)
         return [REMOTE + path.removeprefix(REMOTE) for path in paths] if REMOTE in self.folders_met else paths
 
     def widened(self, path: str) -> str:
@@ -951,10 +951,10 @@ class Scope:
         if word == "-" or word.startswith(("/dev/fd/", "/dev/std", "/proc/self/")):  # On disk, they are the hook's own.
             return self.input
         paths = self.paths_of(word)
-        names = paths[0].split("/")
-        for source, targets in self.sent.items() if REMOTE in self.folders_met else ():
-            paths += [source] if names[-1] in targets or fits(names[-1], os.path.basename(source)) else []
-            paths += [os.path.join(source, *names[at:]) for at in range(1, len(names)) if not os.path.isfile(source)]
+        tails = [paths[0].split("/", at + 1)[-1] for at in range(paths[0].count("/")) if REMOTE in self.folders_met]
+        for source, targets in self.sent.items() if tails else ():
+            paths += [source] if tails[-1] in targets or fits(tails[-1], os.path.basename(source)) else []
+            paths += [f"{source}/{tail}" for tail in tails] if source in self.writes or os.path.isdir(source) else []
         for path in paths:
             self.use(path)
         globs = [self.widened(path) for path in paths if not path.startswith("/dev/")]
@@ -962,15 +962,16 @@ class Scope:
         return [*on_disk, *(piece for path in paths for piece in self.writes.get(path, ()))]
 
     def sources(self, word: str, limit: int = MAX_SCRIPTS) -> list[Place]:
-        """The texts that a file may hold. A glob over a whole suite gives the first, and those that name a provider."""
+        """The texts that a file may hold. Of a whole suite: those that name a provider and, near the command, one."""
         content, path = self.content_of(word), self.paths_of(word)[0]
         path = "" if word == "-" or path.startswith("/dev/") else path
         found = self.once((Place, path, *content), lambda: sources_of(content, path))
-        return found[:1] + [each for each in found[1:] if len(found) <= limit or self.programs.named_in(each.text)]
+        kept = len(found) if len(found) <= limit else 1 if len(self.callers) <= SUITE_DEPTH else 0
+        return found[:kept] + [each for each in found[kept:] if self.programs.named_in(each.text)]
 
     def write_to(self, word: str, output: Output) -> None:
         """One unknown name looks like any other, so it is taken for a file that is run only if it gets a script."""
-        name, is_script = os.path.basename(word), any(str(piece).startswith("#!") for piece in output[:1])
+        name, is_script = os.path.basename(word), any(isinstance(each, str) and each[:2] == "#!" for each in output[:1])
         is_file = word != "/dev/null" and name.strip(".") and (is_script or name.strip(UNKNOWN))
         for path in self.paths_of(word) if is_file else ():
             self.writes.setdefault(path, {}).update(dict.fromkeys(output))
@@ -2262,7 +2263,7 @@ def calls_among(words: list[str], programs: Programs) -> Iterator[list[str]]:
 def written_calls(text: str, programs: Programs) -> list[list[str]]:
     """The calls that stand anywhere in a text. With quotes gone, nothing tells whose a help flag is, so none counts."""
     text = text.replace("\\\n", " ").replace("\\n", "\n").replace("\\", "").translate(TEXT_BREAKS)
-    names = "|".join(name.replace(".", r"\.") for name in programs.gated)
+    names = "|".join(programs.gated).replace(".", r"\.")
     lines = re.findall(rf"(?i)(?<![\w.-])(?:{names})\b.*", text) if programs.named_in(text) else []
     rows = [[word for word in line.split() if word not in HELP_WORDS] for line in lines]
     return [call for words in rows for call in calls_among(words, programs)]
@@ -2352,8 +2353,7 @@ def gate_strings(literals: list[str], scope: Scope, counts_bare_name: bool, is_s
 # === The gate. Takes a call, text past a limit or paths, and notes a `Finding` for each that cannot simply pass. ======
 
 UNREADABLE = "(unreadable)"
-HELP_FLAGS = ("--help", "-h")
-HELP_WORDS = {*HELP_FLAGS, "help"}
+HELP_WORDS = {"--help", "-h", "help"}
 LEADING_WORD = r"(?!.{33}|.*[^-]{16})[a-z][a-z0-9-]*"  # Too short and plain to be a key or a token.
 NEEDS_CONSENT = "and no operation on a cloud instance runs without the operator's direct consent."
 OPERATOR_ONLY = f"only the operator runs `{HOOK} grant` or `uninstall`. Ask him, and wait."
@@ -2399,7 +2399,7 @@ def is_help(provider: Provider, arguments: list[str]) -> bool:
     for previous, word in zip(["", *arguments], arguments):
         if word in ("--", ANY_WORDS) or not all(awaited):
             break
-        if word in HELP_FLAGS and not (provider.help_is_value and previous.startswith("-") and "=" not in previous):
+        if word in ("--help", "-h") and not (provider.help_is_value and re.fullmatch("-[^=]*", previous)):
             return not any(each.startswith(("--help=", "-h=")) for each in arguments)
         matches = (word.partition("=")[0], "" if word.startswith("-") else "*")
         awaited = [words[1:] if words[0] in matches else words for words in awaited]

@@ -160,3 +160,14 @@ def test_many_copies_do_not_slow_a_remote_command(hook):
     write(hook.home / "stage.sh", "".join(f'cp file{n % 20} "$target"\n' for n in range(400)))
     lookups = "; ".join(f"./a/b/c/d/tool{n}" for n in range(400))
     assert hook.refusal(f"sh stage.sh; ssh host '{lookups}'", cwd=hook.home) == ""
+
+
+@pytest.mark.parametrize(("depth", "line"), [(6, "sh lib.sh"), (12, CALL)])
+def test_suite_of_scripts(hook, depth, line):
+    write(hook.home / "lib.sh", CALL)
+    for number in range(40):
+        write(hook.home / f"suite/{number}.sh", line)
+    for level in range(depth):
+        last = 'for each in suite/*.sh; do sh "$each"; done'
+        write(hook.home / f"{level}.sh", f"sh {level + 1}.sh" if level < depth - 1 else last)
+    assert hook.refusal("sh 0.sh", cwd=hook.home).startswith(FIRST_LINE)
