@@ -11,6 +11,7 @@ from __future__ import annotations
 import _json
 import _signal  # type: ignore[import-not-found]
 import os
+import stat
 import sys
 import time
 
@@ -97,9 +98,9 @@ def json_object(text: str, pairs_hook: Any = None) -> Json:
 def read_file(path: str, limit: int = MAX_FILE_BYTES) -> tuple[bytes, os.stat_result]:
     """The first bytes of a regular file, and its status. Never waits on a pipe or a device."""
     with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY)) as file:
-        if not os.path.isfile(file.fileno()):
-            raise OSError("not a regular file")
         status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError("not a regular file")
         return file.read(min(status.st_size, limit)), status
 
 
@@ -216,6 +217,7 @@ def words_as_text(words: Any) -> str:
 
 # === programs.json -> `Programs`. A row's keys are the fields of its class, whose values are the defaults. ============
 
+ADDITIONS = os.path.join(own_folder("XDG_CONFIG_HOME"), "programs.json")
 # What an option of a launcher may be for. The README describes each.
 VALUED = ("value", "text", "folder", "code", "file", "module", "image", "program", "workspace", "placeholder", "split")
 ROLES = (*VALUED, "switch", "inert", "command", "inline", "interactive", "dry", "workspaces", "lookup", "direct")
@@ -298,11 +300,9 @@ class Programs:
         try:
             self.data = json_object(decode(read_file(path)[0]))
             self.index()
-            if os.path.lexists(path := own_folder("XDG_CONFIG_HOME") + "/programs.json"):
-                text = decode(read_file(path)[0])
-                if additions := operators_module("additions"):
-                    additions.check(text, self)
-                self.add(json_object(text.strip() or "{}"))
+            if os.path.lexists(path := ADDITIONS):
+                text, additions = decode(read_file(path)[0]), operators_module("additions")
+                self.add(additions.checked(text, self) if additions else json_object(text.strip() or "{}"))
         except (OSError, ValueError) as error:
             raise Fault(f"{path} cannot be used: {cause_of(error)}") from None
 
@@ -1687,7 +1687,7 @@ def read_option(words: list[str], at: int, roles: dict[str, str], options: Bindi
     """Add the options in one word to those by role. Returns the role that decides what follows, and where that is."""
     word, decisive = words[at], "switch"
     name, equals, value = (word, "", "") if word in roles else word.partition("=")
-    letters = [(word[0] + letter, word[after:]) for after, letter in enumerate(word[1:], 2) if letter.isalpha()]
+    letters = ((word[0] + letter, word[after:]) for after, letter in enumerate(word[1:], 2) if letter.isalpha())
     for option, rest in [(name, value)] if name in roles or word.startswith("--") else letters:
         role = roles.get(option, "switch" if equals and word[1] == "-" else "unknown")
         if role in ("value", "inert", "lookup", "dry") and (decisive == "unknown" or (equals and role != "value")):
@@ -2027,8 +2027,8 @@ class Outline:
             self.fixed[definition], self.scope.used = self.define(definition, {}), used
             self.scope.assign(name, self.fixed[definition] if definition.exported else [])
 
-    def words(self, text: str) -> list[str]:
-        return unique(" ".join(self.fill(text, {})).split())
+    def words(self, text: str, bound: Bindings | None = None) -> list[str]:
+        return unique(" ".join(self.fill(text, bound or {})).split())
 
     def fill(self, text: str, bound: Bindings) -> list[str]:
         if not self.format.reference or ("$" not in text and "{" not in text):
@@ -2085,7 +2085,7 @@ class Outline:
             return self.substitute(self.fill(rest, bound))
         arguments = re.findall(rf",((?:{ROUND}|{CURLY}|[^,])*)", "," + rest)
         if function == "foreach" and arguments[2:]:
-            words = unique(" ".join(self.fill(arguments[1], bound)).split()) or [UNKNOWN]
+            words = self.words(arguments[1], bound) or [UNKNOWN]
             return [" ".join(self.fill(",".join(arguments[2:]), {**bound, arguments[0].strip(): words}))]
         choices = [self.fill(argument, bound) for argument in arguments]
         name = choices.pop(0)[0].strip() if function == "call" else function + "()"

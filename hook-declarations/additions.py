@@ -35,8 +35,8 @@ def parse_settings(text: str) -> dict[str, Any]:
     return hook.json_object(text, unique_keys) if text.strip() else {}
 
 
-def check(text: str, programs: hook.Programs) -> None:
-    """Raise ValueError unless the text can be added to the shipped programs."""
+def checked(text: str, programs: hook.Programs) -> dict[str, Any]:
+    """The additions in a text. Raises ValueError unless they can be added to the shipped programs."""
     additions = parse_settings(text)
     sections: dict[str, Any] = {"providers": {}, "launchers": {}, "variables": {}, "exempt": []}
     check_fields(additions, {**sections, **dict.fromkeys(LISTS, hook.NO_NAMES)}, "the file")
@@ -52,6 +52,7 @@ def check(text: str, programs: hook.Programs) -> None:
         check_against(programs.data["launchers"].get(name), name, row, programs.roles(name))
     for entry in additions.get("exempt", ()):
         check_exemption(entry if isinstance(entry, list) else [entry], gated)
+    return additions
 
 
 def fields_of(row_type: type[hook.Row]) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from offer import from_home
 import block_cloud_instances as hook
 
 CALLS_IN_STATUS = 5
-ADDITIONS = os.path.join(hook.own_folder("XDG_CONFIG_HOME"), "programs.json")
 
 
 class Parser(argparse.ArgumentParser):
@@ -90,7 +89,7 @@ def explain_with_exemption(call: hook.ShellCall) -> hook.Refusal | None:
     if all(finding.exemption and finding.program != hook.HOOK for finding in findings):
         exemptions = dict.fromkeys((from_home(each.exemption[0]), *each.exemption[1:]) for each in findings)
         entries = [words[0] if len(words) == 1 else words for words in exemptions]
-        lines.append(f"If it starts no provider, exempt it in {from_home(ADDITIONS)}:")
+        lines.append(f"If it starts no provider, exempt it in {from_home(hook.ADDITIONS)}:")
         lines.append(json.dumps({"exempt": entries}))
     return hook.Refusal("\n".join(lines))
 
@@ -153,7 +152,7 @@ def describe_additions() -> str:
         hook.Programs()
     except hook.Fault as error:
         return f"BROKEN, so every shell call is refused: {error}"
-    return ADDITIONS + ("" if os.path.lexists(ADDITIONS) else " (not there)")
+    return hook.ADDITIONS + ("" if os.path.lexists(hook.ADDITIONS) else " (not there)")
 
 
 def with_session_joined(arguments: list[str]) -> list[str]:

@@ -171,3 +171,10 @@ def test_suite_of_scripts(hook, depth, line):
         last = 'for each in suite/*.sh; do sh "$each"; done'
         write(hook.home / f"{level}.sh", f"sh {level + 1}.sh" if level < depth - 1 else last)
     assert hook.refusal("sh 0.sh", cwd=hook.home).startswith(FIRST_LINE)
+
+
+@pytest.mark.parametrize("option", ["--env=", "-e"])
+def test_long_option_under_a_memory_cap(hook, option):
+    launcher = f"docker run {option}{'a' * 100_000} alpine"
+    assert hook.refusal(f"{launcher} echo gcloud", preexec_fn=cap_memory) == ""
+    assert hook.refusal(f"{launcher} {CALL}", preexec_fn=cap_memory).startswith(FIRST_LINE)
